@@ -1,0 +1,1 @@
+"""The `queuety` command: parse, call the library, print."""

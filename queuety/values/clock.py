@@ -1,0 +1,49 @@
+"""The one source of time. Stored times are naive UTC in whole seconds, as the plugin's columns are."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+# Elapsed real time, for timeouts and pacing. The partial hides it from freezegun, which would stop it.
+monotonic = partial(time.monotonic)
+
+_shift = timedelta()
+
+
+def precise() -> datetime:
+    """The current UTC time, with its fraction of a second."""
+    return datetime.now(UTC).replace(tzinfo=None) + _shift
+
+
+def now() -> datetime:
+    """The current UTC time as it is stored."""
+    return precise().replace(microsecond=0)
+
+
+def unix(moment: datetime) -> float:
+    """The Unix time of a stored time."""
+    return moment.replace(tzinfo=UTC).timestamp()
+
+
+def aware(moment: datetime | None) -> datetime | None:
+    """A stored time as users get it: marked as UTC."""
+    return moment and moment.replace(tzinfo=UTC)
+
+
+def advance(seconds: float) -> None:
+    """Move this process's clock forward, for tests. Use it inside `restored`."""
+    global _shift
+    _shift += timedelta(seconds=seconds)
+
+
+@contextmanager
+def restored() -> Iterator[None]:
+    """Undo on exit whatever `advance` did inside."""
+    global _shift
+    before = _shift
+    try:
+        yield
+    finally:
+        _shift = before

@@ -1,0 +1,65 @@
+"""Every error that Queuety raises, and the two that a handler raises to steer its job."""
+
+
+class QueuetyError(Exception):
+    """The root of all Queuety errors."""
+
+
+class InvalidArgument(QueuetyError, ValueError):
+    """A value, a definition or a file cannot be used as given. Nothing was written."""
+
+
+class ConfigurationError(QueuetyError):
+    """The settings, the server or the schema do not allow Queuety to work."""
+
+
+class NotFound(QueuetyError, LookupError):
+    """No job, run or other record has that id or name."""
+
+
+class InvalidState(QueuetyError):
+    """The operation does not apply to the record as it is now. Nothing was changed."""
+
+
+class DatabaseError(QueuetyError):
+    """The database refused a statement."""
+
+
+class DatabaseUnavailable(DatabaseError):
+    """The database cannot be reached, or stayed too busy. Trying again later may work."""
+
+
+class WaitTimeout(QueuetyError, TimeoutError):
+    """The run had not ended when the caller stopped waiting. It goes on regardless."""
+
+
+class JobTimeout(QueuetyError):
+    """An attempt outlasted its timeout."""
+
+
+class DoNotRetry(QueuetyError):
+    """Raise this in a handler to fail its job at once, whatever attempts remain."""
+
+
+class Snooze(QueuetyError):
+    """Raise this in a handler to run its job again later, without using up an attempt."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = max(0.0, float(seconds))
+
+
+class BudgetExceeded(QueuetyError):
+    """A transition would take a run past one of its limits."""
+
+    def __init__(self, budget: str, limit: int, value: int) -> None:
+        super().__init__(budget, limit, value)
+        self.budget = budget
+        self.limit = limit
+        self.value = value
+
+    def __str__(self) -> str:
+        return (
+            f"Budget {self.budget} exceeded: {self.value} is over the limit of {self.limit}. "
+            "Raise the limit, or do less."
+        )

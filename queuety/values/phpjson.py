@@ -1,0 +1,209 @@
+"""JSON exactly as PHP reads and writes it, since hashes and size budgets depend on the bytes.
+
+The standard library does the work whenever its text is provably PHP's too. The rest (empty and
+list-like maps, whole and exponent floats, huge integers, bad values) goes through `_write`.
+"""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NoReturn
+
+from .errors import InvalidArgument
+
+MAX_DEPTH = 512
+"""PHP encodes this many levels, and decodes one fewer."""
+
+MAX_VALUE_DEPTH = 500
+"""What a user's value may have, which leaves room for the bookkeeping that gets wrapped around it."""
+
+_INT64 = range(-(2**63), 2**63)
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_ODD_FLOAT = re.compile(r"\.0(?:[,\]}]|$)|e[+-]\d+(?:[,\]}]|$)")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_quote = json.encoder.encode_basestring_ascii
+_plain = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def encode(value: Any, *, what: str = "value", max_depth: int = MAX_DEPTH) -> str:
+    """The text that PHP's `json_encode` gives after PHP has read `value` into arrays."""
+    try:
+        text = _plain(value)
+    except (TypeError, ValueError, RecursionError):
+        pass
+    else:
+        if _is_php_already(text) and not _deeper_than(value, text, max_depth):
+            return text.replace("/", "\\/")
+    parts: list[str] = []
+    _write(value, parts, [what], set(), max_depth)
+    return "".join(parts).replace("/", "\\/")
+
+
+def decode(text: str | bytes, *, what: str = "text") -> Any:
+    """The value of JSON text, refusing what PHP's `json_decode` refuses."""
+    try:
+        if isinstance(text, bytes):
+            text = text.decode()
+        value = (_careful if _has_long_number(text) else _quick)(text)
+        if _SURROGATE_ESCAPE.search(text) and _has_surrogate(value):
+            raise ValueError("it has half of a surrogate pair")
+        if _deeper_than(value, text, MAX_DEPTH - 1):
+            raise RecursionError
+    except RecursionError:
+        raise InvalidArgument(f"The {what} is nested more than {MAX_DEPTH - 1} levels deep.") from None
+    except ValueError as error:
+        raise InvalidArgument(f"The {what} is not valid JSON: {error}.") from None
+    return value
+
+
+def normalize(value: Any, *, what: str = "value") -> Any:
+    """A private copy of a user's value, as it will read back once stored."""
+    return _quick(encode(value, what=what, max_depth=MAX_VALUE_DEPTH))
+
+
+def copy_of(text: str) -> Any:
+    """A fresh value for text that `encode` wrote, and that therefore needs no checks."""
+    return _quick(text)
+
+
+def as_map(value: Any) -> dict[str, Any]:
+    """Read a PHP array as a map: a list has the keys "0", "1", ... Anything else is empty."""
+    if isinstance(value, dict):
+        return value
+    return {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    """The values of a PHP array. Anything else is empty."""
+    if isinstance(value, list):
+        return value
+    return list(value.values()) if isinstance(value, dict) else []
+
+
+def equal(left: Any, right: Any) -> bool:
+    """Equality as signals and repeats define it: key order is ignored, and 1, "1" and true differ."""
+    return json.dumps(normalize(left), sort_keys=True) == json.dumps(normalize(right), sort_keys=True)
+
+
+def unescape_slashes(text: str) -> str:
+    """What PHP writes with JSON_UNESCAPED_SLASHES, given what `encode` wrote."""
+    # Every slash in such text is escaped, so the backslash before one is never half of a pair.
+    return text.replace("\\/", "/")
+
+
+def _is_php_already(text: str) -> bool:
+    if "{}" in text or '{"0":' in text or "\\ud" in text or "\\u007f" in text or _has_long_number(text):
+        return False
+    return not ((".0" in text or "e+" in text or "e-" in text) and _ODD_FLOAT.search(text))
+
+
+def _has_long_number(text: str) -> bool:
+    return b"0" * 19 in text.encode().translate(_DIGITS_TO_ZERO)
+
+
+def _deeper_than(value: Any, text: str, limit: int) -> bool:
+    if len(text) <= 2 * limit or text.count("[") + text.count("{") <= limit:
+        return False
+    level = [value] if isinstance(value, dict | list | tuple) else []
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list, tuple))
+        ]
+        if not level:
+            return False
+    return True
+
+
+def _has_surrogate(value: Any) -> bool:
+    return _SURROGATE.search(json.dumps(value, ensure_ascii=False)) is not None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _read_integer(digits: str) -> int | float:
+    return int(digits) if len(digits) <= 20 and int(digits) in _INT64 else float(digits)
+
+
+_quick = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_careful = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_read_integer).decode
+
+
+def _write(value: Any, out: list[str], path: list[str], open_ids: set[int], max_depth: int) -> None:
+    if not isinstance(value, (dict, list, tuple, Mapping)):
+        out.append(_scalar(value, path))
+        return
+    if id(value) in open_ids:
+        _refuse(path, "contains itself")
+    if len(open_ids) >= max_depth:
+        _refuse(path, f"is nested more than {max_depth} levels deep")
+    open_ids.add(id(value))
+    members: Any
+    if isinstance(value, (list, tuple)):
+        members, is_list = enumerate(value), True
+    else:
+        named = {_key(key, path): member for key, member in value.items()}
+        members, is_list = named.items(), all(key == str(index) for index, key in enumerate(named))
+    out.append("[" if is_list else "{")
+    for position, (key, member) in enumerate(members):
+        path.append(f"[{key}]" if isinstance(key, int) else f".{key}")
+        if position:
+            out.append(",")
+        if not is_list:
+            out.append(_scalar(key, path) + ":")
+        _write(member, out, path, open_ids, max_depth)
+        path.pop()
+    out.append("]" if is_list else "}")
+    open_ids.remove(id(value))
+
+
+def _key(key: Any, path: list[str]) -> str:
+    if isinstance(key, str):
+        return str.__str__(key)
+    if key is None or isinstance(key, (int, float)):
+        return _scalar(key, path)
+    _refuse(path, f"has a key of type {type(key).__name__}")
+
+
+def _scalar(value: Any, path: list[str]) -> str:
+    if isinstance(value, str):
+        if _SURROGATE.search(value):
+            _refuse(path, "has half of a surrogate pair")
+        return "\x7f".join(_quote(part)[1:-1] for part in value.split("\x7f")).join('""')
+    if value is None or isinstance(value, bool):
+        return _plain(value)
+    if isinstance(value, int) and int(value) in _INT64:
+        return int.__repr__(value)
+    if not isinstance(value, (int, float)):
+        _refuse(path, f"is of type {type(value).__name__}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if not math.isfinite(number):
+        _refuse(path, f"is {number}")
+    return _float(number)
+
+
+def _float(number: float) -> str:
+    exact = Decimal(repr(number))
+    if number == 0 or -4 <= exact.adjusted() < 17:
+        return format(exact, "f").removesuffix(".0")
+    sign, digits, _ = exact.as_tuple()
+    first, *rest = "".join(map(str, digits)).rstrip("0")
+    return f"{'-' * sign}{first}.{''.join(rest) or 0}e{exact.adjusted():+d}"
+
+
+def _refuse(path: list[str], problem: str) -> NoReturn:
+    shown = path if len(path) <= 12 else [*path[:8], "...", *path[-3:]]
+    where = "".join(shown).encode(errors="backslashreplace").decode()
+    raise InvalidArgument(
+        f"{where} {problem}, which JSON cannot store. Use text, numbers, booleans, None, lists and dicts."
+    )
