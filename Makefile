@@ -1,0 +1,54 @@
+# Every target installs what it needs into $(VENV). Only Python 3.11 or later and make are required.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8
+
+.PHONY: help demo test test-mysql fuzz lint schema soak bench
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-11s %s\n", $$1, $$2 }'
+
+demo: $(VENV)/.has-core ## Run a real workflow through a real worker
+	$(BIN)/queuety demo $(ARGS)
+
+test: $(VENV)/.has-test ## Run the tests on SQLite and, if it is installed, MariaDB
+	$(PYTEST) $(ARGS)
+
+test-mysql: $(VENV)/.has-test ## Run the tests on MySQL; QUEUETY_MYSQLD names its mysqld
+	QUEUETY_TEST_DATABASES=mysql $(PYTEST) $(ARGS)
+
+fuzz: $(VENV)/.has-test ## Run the generated tests with many new examples; QUEUETY_FUZZ_EXAMPLES says how many
+	$(PYTEST) -m fuzz --hypothesis-profile fuzz --timeout 0 $(ARGS)
+
+lint: $(VENV)/.has-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: $(VENV)/.has-core ## Write schema.sql from the table definitions
+	$(BIN)/python -m queuety.store.ddl > schema.sql.new && mv schema.sql.new schema.sql
+
+soak: $(VENV)/.has-test ## Run workers under crashes and restarts, then check every run
+	$(BIN)/python -m tests.soak $(ARGS)
+
+bench: $(VENV)/.has-test ## Run the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Debian's own Python lacks ensurepip until python3-venv is installed; its pip can stand in.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Queuety needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV) || { $(PYTHON) -m venv --without-pip $(VENV) && $(PYTHON) -m pip --python $(BIN)/python install pip; }
+
+$(VENV)/.has-core: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.has-test: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[test]'
+	@touch $(VENV)/.has-core $@
+
+$(VENV)/.has-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $(VENV)/.has-core $(VENV)/.has-test $@
