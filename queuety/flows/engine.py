@@ -1,0 +1,242 @@
+"""The rules of a run. They read a position and the time, and return what to do or to write."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..values.errors import InvalidArgument
+from . import endings, limits, templates
+from .expressions import ExpressionError, kind
+from .limits import shown
+from .model import Edge, Flow, Node, NodeType, param_problem
+from .position import Changes, Hand, Journal, Position, Result, Wait, Work
+from .results import Ending, FlowOutcome, Notice, Visit, VisitStatus
+from .scopes import scope_of
+
+POLL_TIMEOUT_MS = 30_000
+POLL_GRACE = 1.0
+"""Seconds that a poll's call may run past the loop's end, so that its last look is not taken for a hang."""
+
+_DROPS_PER_COMMIT = 200
+_FAILED = (VisitStatus.FAILURE, VisitStatus.TIMEOUT)
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    """Ask `decide` what comes next. Hand the result of any `Work` to `settle`. Write all `Changes`."""
+
+    flow: Flow
+    journal: Journal
+
+    def decide(self, position: Position, now: float) -> Changes | Work | Wait:
+        hand = position.hand
+        if hand is None:
+            taken = self._take(position, now)
+            if isinstance(taken, Changes):
+                return taken
+            position, hand = taken
+        if hand.wake is not None and now < hand.wake:
+            return Wait(hand.wake)
+        node = self.flow.nodes[hand.node]
+        try:
+            params = self._params(position, hand, node)
+        except InvalidArgument as error:
+            work = Work(position, replace(hand, attempt=0), node, {}, None)
+            result = Result(VisitStatus.FATAL, error=str(error))
+            return self._finish(work, result, now, endings.unresolved(node, "params", str(error)))
+        began = now if hand.attempt_began is None else hand.attempt_began
+        hand = replace(hand, attempt_began=began, wake=None)
+        return self._act(Work(position, hand, node, params, _time_left(node, now - began)), now)
+
+    def settle(self, work: Work, result: Result, now: float) -> Changes:
+        """The changes that an attempt's result makes."""
+        node, hand = work.node, work.hand
+        if node.type is NodeType.NOTIFY:
+            changes = self._finish(work, Result(output=work.params, error=result.error), now)
+            if result.status is VisitStatus.SUCCESS:
+                return changes
+            message = result.error or f"Its handler ended with the status {result.status}."
+            return replace(changes, notices=(Notice("NOTIFY_FAILED", node.id, message),))
+        if node.type is NodeType.DELIVERY:
+            if result.status is not VisitStatus.SUCCESS:
+                return self._finish(work, result, now, endings.undelivered(node, result.error))
+            charged = replace(work.position, cost_units=work.position.cost_units + node.cost_units)
+            return self._finish(replace(work, position=charged), result, now)
+        if result.status in _FAILED and not result.final and hand.attempt < node.max_attempts:
+            wake = now + node.backoff_ms / 1000
+            return _hold(work, attempt=hand.attempt + 1, attempt_began=None, wake=wake, child=None)
+        return self._finish(work, result, now)
+
+    def found_nothing(self, work: Work, now: float) -> Changes:
+        """The changes when a poll's handler returns None."""
+        assert work.hand.attempt_began is not None
+        end = work.hand.attempt_began + (work.node.timeout_ms or POLL_TIMEOUT_MS) / 1000
+        if now < end:
+            return _hold(work, wake=min(now + work.node.interval_ms / 1000, end))
+        return self._finish(work, Result(route="failure"), now, mapped=False)
+
+    def snoozed(self, work: Work, until: float) -> Changes:
+        """The changes when a handler asks to be called again later, as the same attempt."""
+        return _hold(work, attempt_began=None, wake=until)
+
+    def started_child(self, work: Work, child: int) -> Changes:
+        return _hold(work, child=child)
+
+    def _take(self, position: Position, now: float) -> Changes | tuple[Position, Hand]:
+        """Begin a visit at the head of the queue, unless the fuse or a limit refuses it."""
+        queuer, taken = position.queuer, position.taken
+        drops: list[Notice] = []
+        while len(drops) < _DROPS_PER_COMMIT:
+            source = self.journal.visit(queuer) if queuer else None
+            queued = source.queued if source else (self.flow.start,)
+            if taken == len(queued):
+                if queuer == position.visits:
+                    drained = replace(position, queuer=queuer, taken=taken)
+                    return Changes(drained, notices=tuple(drops), ending=Ending(FlowOutcome.SUCCESS))
+                queuer, taken = queuer + 1, 0
+                continue
+            node = self.flow.nodes[queued[taken]]
+            latest = self.journal.latest(node.id)
+            iteration = latest.iteration + 1 if latest else 0
+            through_next = source is not None and source.edge is None
+            if not through_next or iteration < self.flow.limits.max_visits_per_step:
+                break
+            message = f"Dropped after {iteration} visits. Raise settings.maxVisitsPerStep to allow more."
+            drops.append(Notice("VISIT_LIMIT_REACHED", node.id, message))
+            taken += 1
+        position = replace(position, queuer=queuer, taken=taken)
+        if drops:
+            return Changes(position, notices=tuple(drops))
+        if ending := endings.before_visit(self.flow, position, node, now):
+            return Changes(position, ending=ending)
+        return position, Hand(node=node.id, iteration=iteration, through_next=through_next, began=now)
+
+    def _params(self, position: Position, hand: Hand, node: Node) -> dict[str, Any]:
+        # Nothing that they read changes during a visit, so they are resolved anew and never stored.
+        if not node.params:
+            return {}
+        scope = scope_of(self.flow, self.journal, position, iteration=hand.iteration)
+        params: dict[str, Any] = templates.resolve(node.params, scope, what="params")
+        for key, value in params.items():
+            if problem := param_problem(node.type, key, value):
+                raise ExpressionError(f"Its {key} {problem}.")
+        return params
+
+    def _act(self, work: Work, now: float) -> Changes | Work:
+        """Do what the engine can do alone, and hand out the rest."""
+        node, params = work.node, work.params
+        match node.type:
+            case NodeType.START:
+                return self._finish(work, Result(), now)
+            case NodeType.IF:
+                return self._finish(
+                    work, Result(route=shown(params["condition"]), output=params["condition"]), now
+                )
+            case NodeType.SLEEP:
+                return self._sleep(work, now)
+            case NodeType.STOP | NodeType.RETURN:
+                value = params.get("value")
+                ending = endings.by_stop(node, FlowOutcome(params.get("outcome", "success")), value)
+                return self._finish(work, Result(output=value), now, ending)
+            case NodeType.NOTIFY if node.handler is None:
+                return self.settle(work, Result(), now)
+            case NodeType.DELIVERY:
+                cost, most = work.position.cost_units + node.cost_units, self.flow.limits.max_cost_units
+                if most is not None and cost > most:
+                    error = f"It would bring the cost to {cost} of {most} units. Raise settings.maxCostUnits."
+                    return self.settle(work, Result(VisitStatus.FAILURE, error=error), now)
+        return work
+
+    def _sleep(self, work: Work, now: float) -> Changes:
+        end = work.hand.began + work.params["seconds"]
+        deadline = endings.deadline_of(self.flow, work.position)
+        wake = end if deadline is None else min(end, deadline)
+        if now < wake:
+            return _hold(work, wake=wake)
+        if wake == end:
+            return self._finish(work, Result(), now)
+        ending = endings.expired(self.flow, f"while node {shown(work.node.id)} slept")
+        return self._finish(work, Result(VisitStatus.CANCELLED), now, ending)
+
+    def _finish(
+        self, work: Work, result: Result, now: float, ending: Ending | None = None, *, mapped: bool = True
+    ) -> Changes:
+        """Close the visit: map its outputs, count its failure, and find the way on."""
+        node, hand, variables = work.node, work.hand, work.position.variables
+        if mapped and node.outputs and result.status is VisitStatus.SUCCESS:
+            try:
+                variables = self._mapped(work, result.output)
+            except InvalidArgument as error:
+                result = Result(VisitStatus.FATAL, output=result.output, error=str(error))
+                ending = endings.unresolved(node, "outputs", str(error))
+        stops = node.type in (NodeType.STOP, NodeType.RETURN) and result.status is VisitStatus.SUCCESS
+        visit = Visit(
+            number=work.position.visits + 1,
+            node=node.id,
+            iteration=hand.iteration,
+            status=result.status,
+            route=None if stops else result.route or result.status.value,
+            attempts=hand.attempt,
+            output=result.output,
+            error=result.error,
+            duration_ms=max(0, round((now - hand.began) * 1000)),
+            queued=(),
+            edge=None,
+        )
+        failures = work.position.failures + 1 if result.status in _FAILED else 0
+        position = replace(
+            work.position, variables=variables, visits=visit.number, failures=failures, hand=None
+        )
+        onward = ending or self._way_on(position, hand, node, visit)
+        if isinstance(onward, Ending):
+            # The traversal stays at the head of the queue, so retrying a failed run visits this node again.
+            return Changes(replace(position, failures=0), visit, ending=onward)
+        return Changes(replace(position, taken=position.taken + 1), onward)
+
+    def _mapped(self, work: Work, output: Any) -> dict[str, Any]:
+        scope = scope_of(self.flow, self.journal, work.position, iteration=work.hand.iteration, output=output)
+        assigned = templates.resolve(work.node.outputs, scope, what="outputs")
+        return dict(limits.checked(work.position.variables | assigned, what="variables"))
+
+    def _way_on(self, position: Position, hand: Hand, node: Node, visit: Visit) -> Visit | Ending:
+        """The visit with what it queues, or the end of the run."""
+        if visit.status in (VisitStatus.FATAL, VisitStatus.CANCELLED):
+            return endings.by_status(visit)
+        if position.failures > self.flow.limits.max_consecutive_failures:
+            return endings.too_many_failures(self.flow, visit)
+        if visit.route == "success" and node.next is not None:
+            return replace(visit, queued=node.next)
+        candidates = self.flow.edges.get((node.id, visit.route or ""), ())
+        edge, skipped = self._choose(candidates, position, visit)
+        if edge:
+            return replace(visit, queued=(edge.target,), edge=edge.id)
+        if visit.route == "success" and (not self.flow.edges or (hand.through_next and not candidates)):
+            return visit
+        return endings.no_way_on(self.flow, visit, skipped)
+
+    def _choose(
+        self, edges: tuple[Edge, ...], position: Position, visit: Visit
+    ) -> tuple[Edge | None, list[str]]:
+        """The first edge that holds, and why any before it could not be judged."""
+        scope = scope_of(self.flow, self.journal, position, visit, iteration=visit.iteration)
+        skipped: list[str] = []
+        for edge in edges:
+            try:
+                verdict = edge.condition is None or edge.condition.evaluate(scope)
+                if not isinstance(verdict, bool):
+                    raise ExpressionError(f"Its condition is {kind(verdict)}, not true or false.")
+            except ExpressionError as error:
+                skipped.append(f"Edge {shown(edge.id)} was skipped. {error}")
+            else:
+                if verdict:
+                    return edge, skipped
+        return None, skipped
+
+
+def _hold(work: Work, **fields: Any) -> Changes:
+    return Changes(replace(work.position, hand=replace(work.hand, **fields)))
+
+
+def _time_left(node: Node, spent: float) -> float | None:
+    if node.type is NodeType.POLL:
+        return max(0.0, (node.timeout_ms or POLL_TIMEOUT_MS) / 1000 - spent) + POLL_GRACE
+    return None if node.timeout_ms is None else node.timeout_ms / 1000 - spent

@@ -1,0 +1,89 @@
+"""The limits of documents and values, and JSON that keeps what PHP's would reshape, such as `{}`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..values import phpjson
+from ..values.errors import InvalidArgument
+
+MAX_DOCUMENT_BYTES = 2_000_000
+MAX_NODES = 10_000
+MAX_EDGES = 20_000
+MAX_TARGETS = 1_000
+MAX_ID_LENGTH = 100
+MAX_NAME_LENGTH = 191
+MAX_SUBFLOW_DEPTH = 10
+MAX_SLEEP_SECONDS = 3600
+MAX_PROBLEMS = 1_000
+
+MAX_EXPRESSION_LENGTH = 1_000
+MAX_EXPRESSION_DEPTH = 50
+MAX_EXPRESSION_TEXT = 250_000
+"""Characters in all the different expressions of one document."""
+MAX_EXPRESSION_WORK = 4_000_000
+"""The data that a node's `params`, `outputs` or conditions may compare and build, as `weigh` counts it."""
+
+MAX_VALUE_BYTES = 1_000_000
+"""For each of these as JSON: a run's variables, a visit's parameters and a visit's output."""
+MAX_VALUE_DEPTH = 100
+
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=dict).encode
+
+
+def weigh(value: Any, *, what: str = "value", limit: int = MAX_VALUE_BYTES) -> int:
+    """A lower bound of the value's size as JSON.
+
+    It gives up at the limit, so a small value that holds one list a billion times over is cheap to refuse.
+    """
+    weight = 0
+    level = [value]
+    for _ in range(MAX_VALUE_DEPTH + 1):
+        below: list[Any] = []
+        for item in level:
+            if isinstance(item, str):
+                weight += len(item) + 1
+            elif item is None or isinstance(item, (int, float)):
+                weight += 1
+            elif isinstance(item, (list, tuple, Mapping)):
+                weight += len(item) + 1
+                if weight <= limit:
+                    below.extend([*item, *item.values()] if isinstance(item, Mapping) else item)
+            if weight > limit:
+                raise _too_large(what, limit)
+        if not below:
+            return weight
+        level = below
+    raise InvalidArgument(
+        f"The {what} is nested more than {MAX_VALUE_DEPTH} levels deep, or contains itself."
+    )
+
+
+def checked(value: Any, *, what: str, limit: int = MAX_VALUE_BYTES) -> Any:
+    """A private copy of a value as it will read back, if it is JSON and within the limits."""
+    if value is None:
+        return None
+    weigh(value, what=what, limit=limit)
+    phpjson.encode(value, what=what)
+    text = dumps(value)
+    if len(text.encode()) > limit:
+        raise _too_large(what, limit)
+    return json.loads(text)
+
+
+def dumps(value: Any) -> str:
+    """Compact JSON for a value that has been checked."""
+    return _encode(value)
+
+
+def shown(value: Any, width: int = 60) -> str:
+    """A checked value, short and on one line, for a message."""
+    text = dumps(value[: width + 1] if isinstance(value, str) else value)
+    text = text if len(text) <= width else text[: width - 3] + "..."
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _too_large(what: str, limit: int) -> InvalidArgument:
+    return InvalidArgument(
+        f"The {what} would take more than {limit:,} bytes as JSON. Store it elsewhere and pass its id."
+    )
