@@ -1,0 +1,171 @@
+"""PHP's operators and casts."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tree_sitter import Node
+
+from .machine import Machine, Rule
+from .syntax import part, parts, text
+from .values import (
+    INT64,
+    Unknown,
+    Unsupported,
+    compare,
+    identical,
+    to_bool,
+    to_int,
+    to_number,
+    to_string,
+    truth,
+    unknown_in,
+)
+from .variables import assign
+
+Operation = Callable[[Any, Any], Any]
+
+
+def _arithmetic(operation: Operation, left: Any, right: Any) -> Any:
+    if operation is operator.add and isinstance(left, dict) and isinstance(right, dict):
+        return left | {key: value for key, value in right.items() if key not in left}
+    try:
+        result = operation(to_number(left), to_number(right))
+    except (ArithmeticError, ValueError):
+        raise Unsupported from None
+    if not math.isfinite(result):
+        raise Unsupported
+    return float(result) if isinstance(result, int) and result not in INT64 else result
+
+
+def _bitwise(operation: Operation, left: Any, right: Any) -> Any:
+    is_shift = operation in (operator.lshift, operator.rshift)
+    if isinstance(left, str) and isinstance(right, str) and not is_shift:
+        raise Unsupported
+    left, right = to_int(to_number(left)), to_int(to_number(right))
+    if (is_shift and right not in range(64)) or operation(left, right) not in INT64:
+        raise Unsupported
+    return operation(left, right)
+
+
+def _divide(left: Any, right: Any) -> Any:
+    return left // right if type(left) is type(right) is int and left % right == 0 else left / right
+
+
+def _remainder(left: Any, right: Any) -> int:
+    return abs(to_int(left)) % abs(to_int(right)) * (-1 if left < 0 else 1)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    return base**exponent if type(exponent) is int and 0 <= exponent <= 64 else math.pow(base, exponent)
+
+
+_BINARY: dict[str, Operation] = {
+    ".": lambda left, right: to_string(left) + to_string(right),
+    "+": partial(_arithmetic, operator.add),
+    "-": partial(_arithmetic, operator.sub),
+    "*": partial(_arithmetic, operator.mul),
+    "/": partial(_arithmetic, _divide),
+    "%": partial(_arithmetic, _remainder),
+    "**": partial(_arithmetic, _power),
+    "|": partial(_bitwise, operator.or_),
+    "&": partial(_bitwise, operator.and_),
+    "^": partial(_bitwise, operator.xor),
+    "<<": partial(_bitwise, operator.lshift),
+    ">>": partial(_bitwise, operator.rshift),
+    "===": identical,
+    "!==": lambda left, right: not identical(left, right),
+    "==": lambda left, right: compare(left, right) == 0,
+    "!=": lambda left, right: compare(left, right) != 0,
+    "<>": lambda left, right: compare(left, right) != 0,
+    "<": lambda left, right: compare(left, right) < 0,
+    "<=": lambda left, right: compare(left, right) <= 0,
+    ">": lambda left, right: compare(left, right) > 0,
+    ">=": lambda left, right: compare(left, right) >= 0,
+    "<=>": compare,
+    "xor": lambda left, right: to_bool(left) != to_bool(right),
+}
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "!": lambda value: not to_bool(value),
+    "-": partial(_BINARY["*"], -1),
+    "+": partial(_BINARY["*"], 1),
+    "~": partial(_BINARY["^"], -1),
+    **dict.fromkeys(("int", "integer"), to_int),
+    **dict.fromkeys(("bool", "boolean"), to_bool),
+    **dict.fromkeys(("float", "double"), lambda value: float(to_number(value))),
+    **dict.fromkeys(("string", "binary"), to_string),
+    # An object that holds only data reads as an array does.
+    **dict.fromkeys(
+        ("array", "object"),
+        lambda value: value if isinstance(value, dict) else {} if value is None else {0: value},
+    ),
+}
+
+
+def apply(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
+    """The result of an operator that needs both of its operands."""
+    try:
+        return unknown_in(left, right) or _BINARY[symbol](left, right)
+    except (Unsupported, KeyError):
+        return machine.unknown(f"the {symbol} operator")
+
+
+def _binary(machine: Machine, node: Node) -> Any:
+    symbol = text(part(node, "operator")).lower().removesuffix("=" if node.type[0] == "a" else "")
+    left, right = machine.run(part(node, "left")), partial(machine.run, part(node, "right"))
+    if symbol in ("&&", "and"):
+        return machine.choose(left, lambda: truth(right()), lambda: False)
+    if symbol in ("||", "or"):
+        return machine.choose(left, lambda: True, lambda: truth(right()))
+    if symbol == "??":
+        return machine.choose(left if isinstance(left, Unknown) else left is None, right, lambda: left)
+    return apply(machine, symbol, left, right())
+
+
+def _augmented_assignment(machine: Machine, node: Node) -> Any:
+    value = _binary(machine, node)
+    assign(machine, part(node, "left"), value)
+    return value
+
+
+def _unary(machine: Machine, node: Node) -> Any:
+    symbol = text(part(node, "type") or node.children[0]).lower()
+    value = machine.run(parts(node)[-1])
+    if symbol not in _UNARY or (symbol == "~" and type(value) is not int):
+        return machine.unknown("the operator")
+    return unknown_in(value) or _UNARY[symbol](value)
+
+
+def _update(machine: Machine, node: Node) -> Any:
+    target = part(node, "argument")
+    before = machine.run(target)
+    step = -1 if any(child.type == "--" for child in node.children) else 1
+    after = apply(machine, "+", before, step) if type(before) is int else machine.unknown("the counter")
+    assign(machine, target, after)
+    return before if node.children[0].is_named else after
+
+
+def _conditional(machine: Machine, node: Node) -> Any:
+    condition, body = machine.run(part(node, "condition")), part(node, "body")
+    then = partial(machine.run, body) if body else lambda: condition
+    return machine.choose(condition, then, partial(machine.run, part(node, "alternative")))
+
+
+def _last(machine: Machine, node: Node) -> Any:
+    return [None, *(machine.run(child) for child in parts(node))][-1]
+
+
+RULES: dict[str, Rule] = {
+    "binary_expression": _binary,
+    "augmented_assignment_expression": _augmented_assignment,
+    "unary_op_expression": _unary,
+    "cast_expression": _unary,
+    "update_expression": _update,
+    "conditional_expression": _conditional,
+    "parenthesized_expression": _last,
+    "error_suppression_expression": _last,
+    "sequence_expression": _last,
+    "print_intrinsic": lambda machine, node: (_last(machine, node), 1)[1],
+}

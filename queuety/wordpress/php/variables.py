@@ -1,0 +1,237 @@
+"""Reads and writes variables, constants and the members of arrays."""
+
+import os
+import re
+from typing import Any
+
+from tree_sitter import Node
+
+from .machine import ALIASED, SUPERGLOBALS, Machine, Rule
+from .syntax import part, parts, text
+from .values import Array, Unknown, Unsupported, from_text, next_key, to_key, to_text, unknown_in
+
+BUILT_IN_CONSTANTS: dict[str, Any] = {
+    "DIRECTORY_SEPARATOR": os.sep,
+    "PATH_SEPARATOR": os.pathsep,
+    "PHP_EOL": os.linesep,
+    "PHP_INT_MAX": 2**63 - 1,
+    "MYSQLI_CLIENT_COMPRESS": 32,
+    "MYSQLI_CLIENT_SSL_DONT_VERIFY_SERVER_CERT": 64,
+    "MYSQLI_CLIENT_SSL": 2048,
+    "MYSQLI_CLIENT_SSL_VERIFY_SERVER_CERT": 1 << 30,
+    "FILTER_VALIDATE_BOOL": 258,
+    "FILTER_VALIDATE_BOOLEAN": 258,
+    "FILE_IGNORE_NEW_LINES": 2,
+    "FILE_SKIP_EMPTY_LINES": 4,
+    **{
+        f"PHP_URL_{name}": index
+        for index, name in enumerate(("SCHEME", "HOST", "PORT", "USER", "PASS", "PATH", "QUERY", "FRAGMENT"))
+    },
+}
+UNSET = object()
+_APPEND = object()
+FROM_THE_REQUEST = re.compile(
+    r"(HTTP|SERVER|REQUEST|REMOTE|SCRIPT|DOCUMENT|REDIRECT|PHP|PATH|CONTENT|QUERY)_.*|HTTPS|arg[cv]"
+)
+
+
+def member(machine: Machine, container: Any, key: Any) -> Any:
+    """`$container[$key]`, or None if there is none."""
+    if isinstance(container, Unknown) or isinstance(key, Unknown):
+        return unknown_in(container if isinstance(container, Unknown) else key)
+    if isinstance(container, dict):
+        return container.get(to_key(key))
+    if not isinstance(container, str):
+        return None
+    if type(key) is int and -len(container) <= key < len(container):
+        return container[key]
+    raise Unsupported
+
+
+def assign(machine: Machine, target: Node | None, value: Any) -> None:
+    """Store a value, or `UNSET`, in a variable, a member of one, or a list of them."""
+    if target is not None and target.type in ("list_literal", "array_creation_expression"):
+        _destructure(machine, target, value)
+        return
+    value = machine.slots.get(ALIASED, value)
+    if isinstance(value, Unknown):
+        value = Unknown(value.cause)
+    keys: list[Any] = []
+    while target is not None and target.type in ("subscript_expression", "member_access_expression"):
+        keys.insert(0, _key_of(machine, target))
+        target = parts(target)[0]
+    if target is not None and target.type == "scoped_property_access_expression":
+        return
+    name = text(target)[1:] if target is not None and target.type == "variable_name" else None
+    if name == "GLOBALS" and keys and isinstance(keys[0], str):
+        slot = (0, keys.pop(0))
+    elif name is None or name == "GLOBALS":
+        machine.skip("the assignment")
+        return
+    else:
+        slot = machine.variable(name)
+    if value is UNSET and not keys:
+        machine.slots[slot] = None
+        return
+    try:
+        machine.slots[slot] = _with_member(machine.lookup(slot), keys, value)
+    except Unsupported:
+        machine.slots[slot] = machine.unknown("the assignment")
+    machine.weigh(machine.slots[slot])
+
+
+def _with_member(container: Any, keys: list[Any], value: Any) -> Any:
+    if not keys:
+        return value
+    if unknown := container if isinstance(container, Unknown) else unknown_in(keys[0]):
+        return unknown
+    if container is not None and not isinstance(container, dict):
+        raise Unsupported
+    array: Array = dict(container or {})
+    key = next_key(array) if keys[0] is _APPEND else to_key(keys[0])
+    if value is UNSET and (len(keys) == 1 or key not in array):
+        array.pop(key, None)
+    else:
+        array[key] = _with_member(array.get(key), keys[1:], value)
+    return array
+
+
+def _destructure(machine: Machine, pattern: Node, value: Any) -> None:
+    position, key = 0, None
+    for child in pattern.children:
+        following = child.next_sibling
+        if child.type == ",":
+            position, key = position + 1, None
+        elif following is not None and following.type == "=>":
+            key = machine.run(child)
+        elif child.is_named and not child.is_extra:
+            try:
+                item = member(
+                    machine, None if isinstance(value, str) else value, position if key is None else key
+                )
+            except Unsupported:
+                item = machine.unknown("the key")
+            assign(machine, child, item)
+
+
+def _key_of(machine: Machine, node: Node) -> Any:
+    _, *index = parts(node)
+    if not index:
+        return _APPEND
+    is_property = node.type != "subscript_expression" and index[0].type == "name"
+    return text(index[0]) if is_property else machine.run(index[0])
+
+
+def _read_variable(machine: Machine, node: Node) -> Any:
+    name = text(node)[1:]
+    if name in (*SUPERGLOBALS[2:], "GLOBALS", "argv", "argc", "this"):
+        return machine.unknown(f"${name}")
+    return machine.lookup(machine.variable(name))
+
+
+def _read_member(machine: Machine, node: Node) -> Any:
+    base = parts(node)[0]
+    name = text(base) if base.type == "variable_name" else ""
+    container, key = machine.run(base), _key_of(machine, node)
+    if name == "$GLOBALS" and isinstance(key, str):
+        return machine.lookup((0, key))
+    value = member(machine, container, key)
+    if value is None and name in ("$_SERVER", "$_ENV") and isinstance(key, str):
+        if name == "$_SERVER" and FROM_THE_REQUEST.fullmatch(key):
+            return machine.unknown(f"$_SERVER['{key}']")
+        machine.unset_variables[to_text(key)] = None
+    return value
+
+
+def _read_constant(machine: Machine, node: Node) -> Any:
+    name = text(node).removeprefix("\\")
+    if name.lower() in ("exit", "die"):
+        machine.exit()
+    path = machine.frame.source.path
+    magic = {"__DIR__": path.parent, "__FILE__": path}.get(name.upper())
+    if magic:
+        return from_text(str(magic))
+    if name.lower() in ("true", "false", "null"):
+        return {"true": True, "false": False}.get(name.lower())
+    if name in BUILT_IN_CONSTANTS:
+        return BUILT_IN_CONSTANTS[name]
+    local = ("constant", f"namespace\\{name}")
+    slot = local if machine.frame.source.namespaced and local in machine.slots else ("constant", name)
+    # An unquoted password looks like a constant, so the name stays out of the message.
+    value = machine.lookup(slot, UNSET)
+    return machine.unknown("a constant that the file does not define") if value is UNSET else value
+
+
+def _declare_constants(machine: Machine, node: Node) -> None:
+    namespace = "namespace\\" if machine.frame.source.namespaced else ""
+    for name, value in (parts(each) for each in parts(node) if each.type == "const_element"):
+        machine.define(namespace + text(name), machine.run(value))
+
+
+def _declare_globals(machine: Machine, node: Node) -> None:
+    for variable in parts(node):
+        machine.slots[f"global {machine.frame.scope}", text(variable)[1:]] = True
+
+
+def _declare_statics(machine: Machine, node: Node) -> None:
+    for declaration in parts(node):
+        assign(machine, part(declaration, "name"), machine.unknown("the static variable"))
+
+
+def _array(machine: Machine, node: Node) -> Any:
+    array: Array = {}
+    unknown, position = None, 0
+    for element in parts(node):
+        *key, value = parts(element)
+        if value.type == "variadic_unpacking":
+            spread = machine.run(parts(value)[0])
+            unknown = unknown or unknown_in(spread)
+            items = spread.items() if isinstance(spread, dict) else ()
+            pairs = [(name if isinstance(name, str) else _APPEND, item) for name, item in items]
+        else:
+            pairs = [(machine.run(key[0]) if key else _APPEND, machine.run(value))]
+        for name, item in pairs:
+            unknown = unknown or unknown_in(name)
+            index = position if unknown or name is _APPEND else to_key(name)
+            array[index] = Unknown(item.cause) if isinstance(item, Unknown) else item
+            position = max(position, index + 1) if isinstance(index, int) else position
+    return unknown or array
+
+
+def _assignment(machine: Machine, node: Node) -> Any:
+    value = machine.run(part(node, "right"))
+    assign(machine, part(node, "left"), value)
+    return value
+
+
+def _unset(machine: Machine, node: Node) -> None:
+    for target in parts(node):
+        assign(machine, target, UNSET)
+
+
+def _reference(machine: Machine, node: Node) -> Any:
+    """A write to either name would change both, so no variable is trusted from here on."""
+    machine.slots[ALIASED] = machine.unknown("the reference")
+    return machine.skip("the reference")
+
+
+RULES: dict[str, Rule] = {
+    "variable_name": _read_variable,
+    "subscript_expression": _read_member,
+    "member_access_expression": _read_member,
+    "nullsafe_member_access_expression": _read_member,
+    "name": _read_constant,
+    "qualified_name": _read_constant,
+    "const_declaration": _declare_constants,
+    "global_declaration": _declare_globals,
+    "function_static_declaration": _declare_statics,
+    "array_creation_expression": _array,
+    "assignment_expression": _assignment,
+    "reference_assignment_expression": _reference,
+    "by_ref": _reference,
+    "unset_statement": _unset,
+    "dynamic_variable_name": lambda machine, node: machine.unknown("the variable variable"),
+    "class_constant_access_expression": lambda machine, node: machine.unknown("the class constant"),
+    "scoped_property_access_expression": lambda machine, node: machine.unknown("the static property"),
+    "shell_command_expression": lambda machine, node: machine.unknown("the shell command"),
+}
