@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from queuety.values import textfile
@@ -93,7 +93,6 @@ def test_limits_do_not_apply_inside_strings():
 
 
 @pytest.mark.fuzz
-@settings(derandomize=True, deadline=None)
 @given(st.binary() | st.text('[]{}",:\\ud8019e.-NaInfity \n').map(str.encode))
 def test_any_bytes_give_a_storable_value_or_a_clear_error(data):
     with suppress(InvalidArgument):

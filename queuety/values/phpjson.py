@@ -21,6 +21,8 @@ MAX_VALUE_DEPTH = 500
 
 _INT64 = range(-(2**63), 2**63)
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_LONG_NUMBER = b"0" * 19
+_NUMBER_KEY = re.compile(r'"[-0-9][-+.e0-9]*+":')
 _ODD_FLOAT = re.compile(r"\.0(?:[,\]}]|$)|e[+-]\d+(?:[,\]}]|$)")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -95,13 +97,22 @@ def unescape_slashes(text: str) -> str:
 
 
 def _is_php_already(text: str) -> bool:
-    if "{}" in text or '{"0":' in text or "\\ud" in text or "\\u007f" in text or _has_long_number(text):
+    if "{}" in text or '{"0":' in text or "\\ud" in text or "\\u007f" in text:
+        return False
+    zeroed = text.encode().translate(_DIGITS_TO_ZERO)
+    if zeroed.find(_LONG_NUMBER) >= 0 or (zeroed.find(b'0":') >= 0 and _may_repeat_a_key(text)):
         return False
     return not ((".0" in text or "e+" in text or "e-" in text) and _ODD_FLOAT.search(text))
 
 
+def _may_repeat_a_key(text: str) -> bool:
+    """The standard library writes both of the keys 2 and "2", where PHP has only one."""
+    keys = _NUMBER_KEY.findall(text)
+    return len(keys) > 1 and len(set(keys)) < len(keys)
+
+
 def _has_long_number(text: str) -> bool:
-    return b"0" * 19 in text.encode().translate(_DIGITS_TO_ZERO)
+    return _LONG_NUMBER in text.encode().translate(_DIGITS_TO_ZERO)
 
 
 def _deeper_than(value: Any, text: str, limit: int) -> bool:
@@ -168,7 +179,10 @@ def _key(key: Any, path: list[str]) -> str:
     if isinstance(key, str):
         return str.__str__(key)
     if key is None or isinstance(key, (int, float)):
-        return _scalar(key, path)
+        try:
+            return _plain(key)
+        except ValueError:
+            _refuse(path, "has a key that is not a finite number")
     _refuse(path, f"has a key of type {type(key).__name__}")
 
 

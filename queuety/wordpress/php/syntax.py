@@ -11,6 +11,8 @@ from .machine import Machine, Rule
 from .values import INT64, MAX_STRING, Unsupported, to_string, unknown_in
 
 _LANGUAGE = Language(tree_sitter_php.language_php())
+_NUL = "\u0100"
+"""Stands in for the NUL byte, which the parser takes for the end of the file."""
 _NOT_CODE = ("comment", "text", "text_interpolation", "php_tag", "php_end_tag")
 _INTERPOLATED = ("variable_name", "dynamic_variable_name")
 _ESCAPE = re.compile(r'\\([nrtvef\\$"]|[0-7]{1,3}|x[0-9A-Fa-f]{1,2}|u\{[0-9A-Fa-f]+\})')
@@ -19,7 +21,7 @@ _ESCAPED = dict(zip('nrtvef\\$"', '\n\r\t\v\x1b\f\\$"', strict=True))
 
 def parse(code: str) -> Node:
     """The tree of a PHP string. Each byte goes in as a character, so the file's encoding is no matter."""
-    return Parser(_LANGUAGE).parse(code.encode()).root_node
+    return Parser(_LANGUAGE).parse(code.replace("\0", _NUL).encode()).root_node
 
 
 def error_line(node: Node) -> int:
@@ -29,7 +31,11 @@ def error_line(node: Node) -> int:
 
 
 def text(node: Node | None) -> str:
-    return (node.text or b"").decode() if node else ""
+    return _decode(node.text or b"") if node else ""
+
+
+def _decode(source: bytes) -> str:
+    return source.decode().replace(_NUL, "\0")
 
 
 def parts(node: Node | None) -> list[Node]:
@@ -87,12 +93,12 @@ def _split(node: Node, body: Node | None) -> Iterator[str | Node]:
     for child in body.children if body else ():
         is_expression = child.type in _INTERPOLATED or child.type.endswith("_expression")
         if is_expression or child.type == "{":
-            yield source[position : child.start_byte - node.start_byte].decode()
+            yield _decode(source[position : child.start_byte - node.start_byte])
         if is_expression:
             yield child
         if is_expression or child.type in ("{", "}"):
             position = child.end_byte - node.start_byte
-    yield source[position:].decode()
+    yield _decode(source[position:])
 
 
 def _interpolate(machine: Machine, pieces: list[str | Node], *, quoted: bool) -> Any:

@@ -148,7 +148,7 @@ def _parse_ini_file(machine: Machine, name: Any, with_sections: Any = False) -> 
         if line.startswith("[") and line.endswith("]"):
             if with_sections:
                 section = whole[to_key(line[1:-1])] = {}
-        elif match := _INI_LINE.fullmatch(line):
+        elif (match := _INI_LINE.fullmatch(line)) and match[1].lower() not in _INI_WORDS:
             key, double, single, bare = match.groups()
             is_constant = bare in BUILT_IN_CONSTANTS or ("constant", bare) in machine.slots
             value = (double or single or "") if bare is None else _INI_WORDS.get(bare.lower(), bare)

@@ -1,0 +1,9 @@
+import pytest
+
+from queuety.wordpress import server
+
+
+@pytest.fixture(autouse=True)
+def no_default_socket(monkeypatch):
+    """Whether this machine runs a database server must not change a URL."""
+    monkeypatch.setattr(server, "DEFAULT_SOCKETS", ())
