@@ -79,7 +79,10 @@ def dumps(value: Any) -> str:
 def shown(value: Any, width: int = 60) -> str:
     """A checked value, short and on one line, for a message."""
     text = dumps(value[: width + 1] if isinstance(value, str) else value)
-    text = text if len(text) <= width else text[: width - 3] + "..."
+    return printable(text if len(text) <= width else text[: width - 3] + "...")
+
+
+def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

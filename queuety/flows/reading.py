@@ -189,7 +189,7 @@ def _fold(word: str) -> str:
 
 def _add(problems: list[FlowProblem], path: Path, message: str) -> None:
     if len(problems) < limits.MAX_PROBLEMS:
-        problems.append(FlowProblem("".join(map(_step, path)).removeprefix("."), message))
+        problems.append(FlowProblem("".join(map(_step, path)).removeprefix("."), limits.printable(message)))
     elif len(problems) == limits.MAX_PROBLEMS:
         problems.append(FlowProblem("", f"There are more, but only {limits.MAX_PROBLEMS:,} are listed."))
 
