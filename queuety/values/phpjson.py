@@ -178,12 +178,10 @@ def _write(value: Any, out: list[str], path: list[str], open_ids: set[int], max_
 def _key(key: Any, path: list[str]) -> str:
     if isinstance(key, str):
         return str.__str__(key)
-    if key is None or isinstance(key, (int, float)):
-        try:
-            return _plain(key)
-        except ValueError:
-            _refuse(path, "has a key that is not a finite number")
-    _refuse(path, f"has a key of type {type(key).__name__}")
+    if key is not None and not isinstance(key, (int, float)):
+        _refuse(path, f"has a key of type {type(key).__name__}")
+    _scalar(key, path)  # Refuses NaN and numbers beyond a float's range.
+    return _plain(key)
 
 
 def _scalar(value: Any, path: list[str]) -> str:

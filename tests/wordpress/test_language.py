@@ -81,6 +81,7 @@ KNOWN = [
     ("if (gethostname() === 'a') { $x = 'same'; $y = 1; } else { $x = 'same'; }", "same"),
     ("$x = 1; foreach (glob('/absent/*') as $file) { $seen[] = $file; } while (rand() < 0) { $i++; }", 1),
     ("$x = 1; ini_set('display_errors', $x); define('WP_HOME', 'https://' . $_SERVER['HTTP_HOST']);", 1),
+    ("$x = 'a'; $x .= $x = 'b'; $x = $x . ($x = 'c');", "cc"),
     ("$x = isset($_GET['a']) && false;", False),
 ]  # fmt: skip
 

@@ -141,6 +141,8 @@ def test_what_is_known_is_what_php_gives_however_the_unknown_falls(code):
         ("function f($n) { if ($n) { f($n - 1); f($n - 1); } } f(20);", "nested more than|5,000 steps"),
         ("$a = 'ab'; while (true) $a .= $a;", "more than 262,144 bytes|5,000 steps"),
         ("$a = []; while (true) $a = [$a];", "array more than 120 levels"),
+        ("$a" + "[1]" * 5000 + " = 1;", "array more than 120 levels"),
+        ("$s = '" + "a" * 9000 + "'; $a = \"" + "${s}" * 5000 + '";', "more than 5,000 steps"),
         ("function f() { f(); } f();", "nested more than 120 levels"),
         ("$a = " + "(" * 5000 + "1" + ")" * 5000 + ";", "nested more than 120 levels"),
         ("include 'self.php';", "more than 16 levels"),

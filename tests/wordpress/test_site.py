@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from queuety.store.address import Address
 from queuety.values.errors import ConfigurationError, InvalidArgument
 from queuety.values.settings import Settings
 from queuety.wordpress import read_site, server
@@ -105,6 +106,14 @@ def test_a_password_keeps_its_bytes_and_stays_out_of_sight(tmp_path):
     site = read_site(write(tmp_path, {"wp-config.php": config.encode("latin-1")}))
     assert site.url() == "mysql://user:hunter%E4%40@db.example.com/site"
     assert "hunter" not in repr(site)
+
+
+def test_the_store_reads_the_url_back(tmp_path):
+    code = r"""define('DB_NAME', 'a/b?é'); define('DB_USER', 'u@h:'); define('DB_PASSWORD', "p@/:?#%+ \xe4");
+        define('DB_HOST', ':/run/a+b @c.sock');"""
+    address = Address.parse(read_site(write_site(tmp_path, code)).url())
+    assert (address.database, address.user, address.password) == ("a/b?é", "u@h:", "p@/:?#%+ \udce4")
+    assert address.options == {"unix_socket": "/run/a+b @c.sock"}
 
 
 def test_a_file_saved_as_utf_16_is_read(tmp_path):

@@ -113,8 +113,17 @@ def apply(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
 
 
 def _binary(machine: Machine, node: Node) -> Any:
-    symbol = text(part(node, "operator")).lower().removesuffix("=" if node.type[0] == "a" else "")
-    left, right = machine.run(part(node, "left")), partial(machine.run, part(node, "right"))
+    is_assignment = node.type == "augmented_assignment_expression"
+    symbol = text(part(node, "operator")).lower().removesuffix("=" if is_assignment else "")
+    operand, right = part(node, "left"), partial(machine.run, part(node, "right"))
+    while operand is not None and operand.type == "parenthesized_expression":
+        operand = parts(operand)[0]
+    is_variable = is_assignment or (operand is not None and operand.type == "variable_name")
+    if is_variable and symbol in _BINARY:
+        # PHP reads a variable on the left only after the right has had its effects.
+        value = right()
+        return apply(machine, symbol, machine.run(operand), value)
+    left = machine.run(operand)
     if symbol in ("&&", "and"):
         return machine.choose(left, lambda: truth(right()), lambda: False)
     if symbol in ("||", "or"):

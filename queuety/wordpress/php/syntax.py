@@ -8,7 +8,7 @@ import tree_sitter_php
 from tree_sitter import Language, Node, Parser
 
 from .machine import Machine, Rule
-from .values import INT64, MAX_STRING, Unsupported, to_string, unknown_in
+from .values import INT64, Unsupported, to_string, unknown_in
 
 _LANGUAGE = Language(tree_sitter_php.language_php())
 _NUL = "\u0100"
@@ -116,13 +116,15 @@ def _interpolate(machine: Machine, pieces: list[str | Node], *, quoted: bool) ->
         _ESCAPE.sub(unescape, piece) if isinstance(piece, str) else _embedded(machine, piece)
         for piece in pieces
     ]
-    return unknown_in(*values) or "".join(map(to_string, values))[: MAX_STRING + 1]
+    return unknown_in(*values) or "".join(map(to_string, values))
 
 
 def _embedded(machine: Machine, node: Node) -> Any:
     inner = parts(node)
     if node.type == "dynamic_variable_name" and inner[0].type == "name":
-        return machine.lookup(machine.variable(text(inner[0])))
+        value = machine.lookup(machine.variable(text(inner[0])))
+        machine.weigh(value)
+        return value
     opener = node.prev_sibling
     if node.type == "subscript_expression" and inner[-1].type == "name" and text(opener) != "{":
         # In "$array[key]" the bare word is text, not a constant.

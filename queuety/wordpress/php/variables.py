@@ -6,7 +6,7 @@ from typing import Any
 
 from tree_sitter import Node
 
-from .machine import ALIASED, SUPERGLOBALS, Machine, Rule
+from .machine import ALIASED, MAX_NESTING, SUPERGLOBALS, Machine, Rule
 from .syntax import part, parts, text
 from .values import Array, Unknown, Unsupported, from_text, next_key, to_key, to_text, unknown_in
 
@@ -60,6 +60,8 @@ def assign(machine: Machine, target: Node | None, value: Any) -> None:
     while target is not None and target.type in ("subscript_expression", "member_access_expression"):
         keys.insert(0, _key_of(machine, target))
         target = parts(target)[0]
+        if len(keys) > MAX_NESTING:
+            machine.refuse(f"makes an array more than {MAX_NESTING} levels deep")
     if target is not None and target.type == "scoped_property_access_expression":
         return
     name = text(target)[1:] if target is not None and target.type == "variable_name" else None
@@ -138,7 +140,9 @@ def _read_member(machine: Machine, node: Node) -> Any:
     value = member(machine, container, key)
     if value is None and name in ("$_SERVER", "$_ENV") and isinstance(key, str):
         if name == "$_SERVER" and FROM_THE_REQUEST.fullmatch(key):
-            return machine.unknown(f"$_SERVER['{key}']")
+            return machine.unknown(
+                f"$_SERVER['{key}'] (which an environment variable of that name can supply)"
+            )
         machine.unset_variables[to_text(key)] = None
     return value
 
