@@ -61,9 +61,26 @@ def decode(text: str | bytes, *, what: str = "text") -> Any:
     return value
 
 
+def decode_or_text(text: str | None) -> Any:
+    """A JSON column for display: its value, or its text as it is if that is not JSON."""
+    try:
+        return None if text is None else decode(text)
+    except InvalidArgument:
+        return text
+
+
 def normalize(value: Any, *, what: str = "value") -> Any:
     """A private copy of a user's value, as it will read back once stored."""
     return _quick(encode(value, what=what, max_depth=MAX_VALUE_DEPTH))
+
+
+def normalize_map(value: Any, *, what: str) -> dict[str, Any]:
+    """Like `normalize`, for a value that must be a dict. None and PHP's `[]` count as an empty one."""
+    if value is None or (isinstance(value, (dict, list)) and not value):
+        return {}
+    if not isinstance(value, (dict, Mapping)):
+        raise InvalidArgument(f"The {what} must be a dict, not {type(value).__name__}.")
+    return as_map(normalize(value, what=what))
 
 
 def copy_of(text: str) -> Any:
@@ -209,8 +226,8 @@ def _float(number: float) -> str:
     if number == 0 or -4 <= exact.adjusted() < 17:
         return format(exact, "f").removesuffix(".0")
     sign, digits, _ = exact.as_tuple()
-    first, *rest = "".join(map(str, digits)).rstrip("0")
-    return f"{'-' * sign}{first}.{''.join(rest) or 0}e{exact.adjusted():+d}"
+    figures = "".join(map(str, digits)).rstrip("0")
+    return f"{'-' * sign}{figures[0]}.{figures[1:] or 0}e{exact.adjusted():+d}"
 
 
 def _refuse(path: list[str], problem: str) -> NoReturn:
