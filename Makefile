@@ -28,7 +28,7 @@ lint: $(VENV)/.has-dev ## Check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 schema: $(VENV)/.has-core ## Write schema.sql from the table definitions
-	$(BIN)/python -m queuety.store.ddl > schema.sql.new && mv schema.sql.new schema.sql
+	$(BIN)/queuety install --sql > schema.sql.new && mv schema.sql.new schema.sql
 
 soak: $(VENV)/.has-test ## Run workers under crashes and restarts, then check every run
 	$(BIN)/python -m tests.soak $(ARGS)

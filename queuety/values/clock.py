@@ -1,10 +1,12 @@
 """The one source of time. Stored times are naive UTC in whole seconds, as the plugin's columns are."""
 
+import datetime as standard
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any
 
 # Elapsed real time, for timeouts and pacing. The partial hides it from freezegun, which would stop it.
 monotonic = partial(time.monotonic)
@@ -14,7 +16,8 @@ _shift = timedelta()
 
 def precise() -> datetime:
     """The current UTC time, with its fraction of a second."""
-    return datetime.now(UTC).replace(tzinfo=None) + _shift
+    # Through the module: freezegun leaves alone the imports of any package whose name starts with "queue".
+    return standard.datetime.now(UTC).replace(tzinfo=None) + _shift
 
 
 def now() -> datetime:
@@ -30,6 +33,11 @@ def unix(moment: datetime) -> float:
 def aware(moment: datetime | None) -> datetime | None:
     """A stored time as users get it: marked as UTC."""
     return moment and moment.replace(tzinfo=UTC)
+
+
+def all_aware(row: dict[str, Any]) -> dict[str, Any]:
+    """A row with every time in it marked as UTC."""
+    return {key: aware(value) if isinstance(value, datetime) else value for key, value in row.items()}
 
 
 def advance(seconds: float) -> None:

@@ -1,0 +1,31 @@
+"""All SQL: named statements by table, transactions and their retry, and what differs by dialect."""
+
+from . import (
+    artifacts,
+    chunks,
+    claims,
+    dependencies,
+    history,
+    items,
+    jobs,
+    keys,
+    signals,
+    tasks,
+    workers,
+    workflows,
+)
+
+__all__ = [
+    "artifacts",
+    "chunks",
+    "claims",
+    "dependencies",
+    "history",
+    "items",
+    "jobs",
+    "keys",
+    "signals",
+    "tasks",
+    "workers",
+    "workflows",
+]

@@ -1,0 +1,133 @@
+"""Finding, locking and leasing jobs.
+
+The plugin's index ascends, so asking for the best job of a queue would sort and lock all of it. Instead,
+reads without locks find the ids of one priority at a time, and only the chosen rows are locked, by primary key.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from ..values.rows import Job
+from .jobs import COLUMNS
+from .tx import Tx, Witness
+
+SURVEY_ROWS = 6000
+"""How many index entries a survey reads before it gives up on being exact."""
+
+_LEASED = "status = 'processing' AND INSTR(heartbeat_data, {lease_stamp}) > 0"
+_UNPAUSED = "NOT EXISTS (SELECT 1 FROM {queue_states} s WHERE s.queue = ? AND s.paused = 1)"
+
+
+class Due(NamedTuple):
+    """The due jobs of one priority in one queue."""
+
+    queue_position: int
+    priority: int
+    first_id: int
+    rows: int
+
+
+class Wanted(NamedTuple):
+    """What a worker can take just now."""
+
+    handlers: tuple[str, ...]
+    full_groups: tuple[str, ...] = ()
+
+
+def survey(tx: Tx, queues: Sequence[str], now: datetime) -> tuple[list[Due], int]:
+    """Where due jobs are, from the index alone, and the highest id of all.
+
+    A queue whose `rows` add up to `SURVEY_ROWS` may have others.
+    """
+    sql = "SELECT -1, 0, COALESCE(MAX(id), 0), 0 FROM {jobs}" + "".join(
+        f" UNION ALL SELECT {position}, priority, MIN(id), COUNT(*) FROM (SELECT priority, id"
+        " FROM {jobs:idx_queue_status_available} WHERE queue = ? AND status = 'pending' AND available_at <= ?"
+        f" LIMIT {SURVEY_ROWS}) due GROUP BY priority"
+        for position in range(len(queues))
+    )
+    rows = tx.all(sql, *(value for queue in queues for value in (queue, now)))
+    top, *due = sorted(Due(*map(int, row)) for row in rows)
+    return due, top.first_id
+
+
+def first_of_handlers(tx: Tx, handlers: Collection[str]) -> int | None:
+    """An id below which no pending job has one of these handlers. None if no job has."""
+    sql = (
+        "SELECT MIN(id), COUNT(*) FROM (SELECT id FROM {jobs:idx_handler_status}"
+        f" WHERE handler IN (??) AND status = 'pending' LIMIT {SURVEY_ROWS}) ours"
+    )
+    ((first, rows),) = tx.all(sql, handlers)
+    return 0 if rows == SURVEY_ROWS else first
+
+
+def candidates(tx: Tx, queue: str, priority: int, start: int, wanted: Wanted, now: datetime, limit: int) -> list[int]:
+    """The ids, from `start` up, of jobs that look ready to run."""
+    groups = " AND (concurrency_group IS NULL OR concurrency_group NOT IN (??))" if wanted.full_groups else ""
+    sql = (
+        "SELECT id FROM {jobs:idx_queue_claim} WHERE queue = ? AND status = 'pending' AND priority = ?"
+        " AND id >= ? AND available_at <= ? AND handler IN (??)"
+        " AND (workflow_id IS NULL OR (SELECT w.status FROM {workflows} w WHERE w.id = workflow_id) = 'running')"
+        " AND (depends_on IS NULL OR (SELECT d.status FROM {jobs} d WHERE d.id = {jobs}.depends_on) = 'completed')"
+        f" AND {_UNPAUSED}{groups} ORDER BY id LIMIT ?"
+    )
+    full = [wanted.full_groups] if groups else []
+    return tx.column(sql, queue, priority, start, now, wanted.handlers, queue, *full, limit)
+
+
+def lock_pending(tx: Tx, ids: Sequence[int], now: datetime, limit: int) -> list[Job]:
+    """Lock the first of these jobs that are still free."""
+    sql = (
+        f"SELECT {COLUMNS} FROM {{jobs:PRIMARY}} WHERE id IN (??) AND status = 'pending' AND available_at <= ?"
+        " ORDER BY id LIMIT ? {skip_locked}"
+    )
+    return [Job(*row) for row in tx.all(sql, ids, now, limit)]
+
+
+def reserve(tx: Tx, ids: Sequence[int], attempts: int, heartbeat_data: str, now: datetime) -> None:
+    """Take or renew the lease on locked rows."""
+    lease = {
+        "status": "processing",
+        "attempts": attempts,
+        "reserved_at": now,
+        "heartbeat_data": heartbeat_data,
+    }
+    tx.update("jobs", ids, lease)
+
+
+def witness_claim(tx: Tx, job_id: int, token: str) -> None:
+    """Let a claim that inserted nothing be recognised after a lost COMMIT."""
+    if tx.witness is None:
+        tx.witness = Witness("jobs", {"id": job_id, f"INSTR(heartbeat_data, '{token}') > 0": 1})
+
+
+def leased(tx: Tx, ids: Collection[int], token: str, lock: str = "{for_update}") -> set[int]:
+    """Which of these jobs are still held under this token. Locks them, unless told otherwise."""
+    sql = f"SELECT id FROM {{jobs:PRIMARY}} WHERE id IN (??) AND {_LEASED} AND INSTR(heartbeat_data, ?) > 0 {lock}"
+    return set(tx.column(sql, ids, token))
+
+
+def leased_and_free(tx: Tx, ids: Collection[int], token: str) -> set[int]:
+    """Like `leased`, passing over rows that are locked."""
+    return leased(tx, ids, token, "{skip_locked}")
+
+
+def is_leased(tx: Tx, job_id: int, token: str) -> bool:
+    return bool(leased(tx, [job_id], token, ""))
+
+
+class Processing(NamedTuple):
+    id: int
+    lease: str | None
+    """The `heartbeat_data` of a job that Python holds."""
+    is_stale: bool
+
+
+def processing(tx: Tx, stale_before: datetime, ids: Collection[int] | None = None) -> list[Processing]:
+    """All jobs that somebody holds. With `ids`, only those, which are then locked."""
+    source = "{jobs:idx_status} WHERE" if ids is None else "{jobs:PRIMARY} WHERE id IN (??) AND"
+    sql = (
+        f"SELECT id, CASE WHEN {_LEASED} THEN heartbeat_data END, COALESCE(reserved_at < ?, 1)"
+        f" FROM {source} status = 'processing' ORDER BY id {'' if ids is None else '{skip_locked}'}"
+    )
+    return [Processing(*row) for row in tx.all(sql, stale_before, *([] if ids is None else [ids]))]

@@ -1,0 +1,225 @@
+"""Connections and transactions: pooling, retrying, and finding out what became of a lost COMMIT."""
+
+import os
+import random
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine, exc
+from sqlalchemy.pool import QueuePool
+
+from ..values import clock
+from ..values.errors import ConfigurationError, DatabaseUnavailable, InvalidArgument, QueuetyError
+from ..values.settings import Settings
+from . import install
+from .address import dialect_for
+from .dialect import RawConnection
+from .faults import Conflict, Disconnected, Duplicate
+from .tx import Statements, Tx, Witness
+
+T = TypeVar("T")
+
+_POOL_SIZE = 4
+_CONFLICT_PATIENCE = 30.0
+_OUTAGE_PATIENCE = 1.0
+_DOUBT_PATIENCE = 60.0
+_DUPLICATE_RETRIES = 3
+
+
+class Database:
+    """Runs functions in transactions. A function may be called again, so it must only touch its `Tx`."""
+
+    def __init__(self, source: str | Engine, prefix: str, settings: Settings) -> None:
+        self.names = install.table_names(prefix, settings)
+        self.dialect = dialect_for(source, settings)
+        self.last_outage = -float("inf")
+        """When, by `clock.monotonic`, the server was last out of reach."""
+        self._statements = Statements(self.dialect, self.names)
+        self._pools = self._new_pools()
+        self._checked = False
+        _live.add(self)
+
+    def install(self) -> list[str]:
+        """Create every missing table, and return their names."""
+        created = self._retrying(partial(install.install, plugin_tables=True), writer=True)
+        self._checked = True
+        return created
+
+    def read(self, work: Callable[[Tx], T], *, check_schema: bool = True) -> T:
+        """Call `work` with a connection on which each statement sees what is committed."""
+        if check_schema and not self._checked:
+            self._check_schema()
+        return self._retrying(work, writer=False)
+
+    def write(self, work: Callable[[Tx], T], connection: Any = None) -> T:
+        """Call `work` in a transaction of its own, or inside that of a caller's connection or session."""
+        if connection is not None and (raw := self._joinable(connection)) is not None:
+            return self._borrowing(work, raw)
+        if not self._checked:
+            self._check_schema()
+        return self._retrying(work, writer=True)
+
+    def close(self) -> None:
+        self._drop_idle_connections()
+        self.dialect.close()
+
+    def _check_schema(self) -> None:
+        is_server = self.dialect.is_server
+        if is_server or not self._retrying(install.is_current, writer=False):
+            self._retrying(partial(install.install, plugin_tables=not is_server), writer=True)
+        self._checked = True
+
+    def _retrying(self, work: Callable[[Tx], T], *, writer: bool) -> T:
+        began, tries = clock.monotonic(), 0
+        while True:
+            tries += 1
+            try:
+                return self._once(work, writer)
+            except Duplicate:
+                if tries > _DUPLICATE_RETRIES:
+                    raise
+            except Conflict:
+                if clock.monotonic() - began > _CONFLICT_PATIENCE:
+                    raise
+            except Disconnected:
+                # One idle connection that was dropped is no outage, but the others are as old.
+                self._drop_idle_connections()
+                if tries == 1:
+                    continue
+                self.last_outage = clock.monotonic()
+                if self.last_outage - began > _OUTAGE_PATIENCE:
+                    raise
+            time.sleep(random.uniform(0, min(0.002 * 2 ** min(tries, 10), 0.25)))
+
+    def _once(self, work: Callable[[Tx], T], writer: bool) -> T:
+        in_doubt = None
+        try:
+            with self._connection(writer) as raw:
+                tx = Tx(self._statements, raw)
+                if writer:
+                    self._call(self.dialect.begin, raw)
+                result = work(tx)
+                if writer:
+                    in_doubt = tx.witness
+                    self._call(raw.commit)
+        except Disconnected:
+            # A transaction with no witness only makes guarded updates, which are safe to repeat.
+            if in_doubt is None or not self._committed(in_doubt):
+                raise
+        return result
+
+    def _committed(self, witness: Witness) -> bool:
+        matches = "".join(f" AND {column} <=> ?" for column in witness.values)
+        # The lock makes the read wait for a COMMIT that is still on its way.
+        sql = f"SELECT 1 FROM {{{witness.table}:PRIMARY}} WHERE TRUE{matches} {{for_update}}"
+        began = clock.monotonic()
+        while clock.monotonic() - began < _DOUBT_PATIENCE:
+            with suppress(DatabaseUnavailable):
+                return bool(self._retrying(lambda tx: tx.all(sql, *witness.values.values()), writer=True))
+        raise DatabaseUnavailable(
+            f"The connection to {self.dialect.describe()} was lost during COMMIT and did not come back. "
+            f"The change was stored if {self.names[witness.table]} has the row {witness.values['id']}."
+        )
+
+    @contextmanager
+    def _connection(self, writer: bool) -> Iterator[RawConnection]:
+        try:
+            pooled = self._call(self._pools[writer].connect)
+        except exc.TimeoutError:
+            raise Conflict("All of this process's database connections stayed in use.") from None
+        raw: RawConnection = pooled.dbapi_connection
+        try:
+            yield raw
+        except BaseException as error:
+            reusable = isinstance(error, QueuetyError) and not isinstance(error, Disconnected)
+            try:
+                if reusable:
+                    raw.rollback()
+            except Exception:
+                reusable = False
+            if not reusable:
+                pooled.invalidate()
+            raise
+        finally:
+            pooled.close()
+
+    def _call(self, operation: Callable[..., T], *args: Any) -> T:
+        try:
+            return operation(*args)
+        except Exception as error:
+            if ours := self.dialect.translate(getattr(error, "orig", error)):
+                raise ours from error
+            raise
+
+    def _joinable(self, connection: Any) -> RawConnection | None:
+        """The driver's connection behind a caller's, or None if it commits each statement by itself."""
+        if not isinstance(connection, Connection) and callable(getattr(connection, "connection", None)):
+            connection = connection.connection()
+        if not isinstance(connection, Connection) or connection.closed:
+            raise InvalidArgument("connection= takes an open SQLAlchemy Connection or Session.")
+        if (connection.dialect.name != "sqlite") != self.dialect.is_server:
+            raise ConfigurationError(f"connection= must lead to this app's database, {self.dialect.describe()}.")
+        if not connection.in_transaction():
+            connection.begin()  # Otherwise SQLAlchemy would not pass on the caller's commit.
+        raw = connection.connection.dbapi_connection
+        return None if self.dialect.in_autocommit(raw) else raw
+
+    def _borrowing(self, work: Callable[[Tx], T], raw: RawConnection) -> T:
+        """A deadlock ends the caller's whole transaction, so it reaches the caller instead of being retried."""
+        if not self._checked and self.dialect.is_server:
+            self._check_schema()
+        self._call(self.dialect.begin, raw)
+        tx = Tx(self._statements, raw, borrowed=True)
+        if not self._checked:
+            # The caller may hold SQLite's only write lock, and may yet roll these tables back.
+            install.install(tx, plugin_tables=True)
+        for _ in range(_DUPLICATE_RETRIES):
+            with suppress(Duplicate), tx.savepoint():
+                return work(tx)
+            tx.met_duplicate = True
+        with tx.savepoint():
+            return work(tx)
+
+    def _new_pools(self) -> dict[bool, QueuePool]:
+        # Threads that write to SQLite queue here, which is fairer than its own sleep and retry.
+        sizes = {False: _POOL_SIZE, True: _POOL_SIZE if self.dialect.is_server else 1}
+        return {
+            writer: QueuePool(
+                partial(self.dialect.connect, writer=writer),
+                pool_size=size,
+                max_overflow=0,
+                use_lifo=True,
+                reset_on_return=None,
+            )
+            for writer, size in sizes.items()
+        }
+
+    def _drop_idle_connections(self) -> None:
+        old, self._pools = self._pools, self._new_pools()
+        for pool in old.values():
+            pool.dispose()
+
+
+_live: "weakref.WeakSet[Database]" = weakref.WeakSet()
+_inherited: list[object] = []
+
+
+def _before_fork() -> None:
+    """SQLite's locks belong to a process, so a child must not inherit an open file."""
+    for database in list(_live):
+        if not database.dialect.is_server:
+            database._drop_idle_connections()
+
+
+def _after_fork() -> None:
+    for database in list(_live):
+        _inherited.append(database._pools)  # Kept, since closing them would end the parent's sessions.
+        database._pools = database._new_pools()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

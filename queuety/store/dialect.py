@@ -1,0 +1,61 @@
+"""What the store needs from a kind of database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from ..values.errors import QueuetyError
+
+RawConnection = Any
+"""A DB-API connection."""
+
+
+class Dialect(ABC):
+    """Connects, and holds the SQL that differs. One instance serves one database."""
+
+    is_server: ClassVar[bool]
+    placeholder: ClassVar[str]
+    fragments: ClassVar[Mapping[str, str]]
+    """What `{for_update}` and the like stand for in a statement."""
+    list_tables: ClassVar[str]
+    clock_query: ClassVar[str | None] = None
+    """Gives the server's Unix time. None where all processes share one machine's clock."""
+
+    max_statement_bytes: int
+    has_returning: bool = True
+    is_cluster: bool = False
+    """Row locks hold on one node only, so a transaction must write what it wants to exclude others from."""
+
+    @abstractmethod
+    def connect(self, *, writer: bool) -> RawConnection:
+        """A new connection. A reader's is in autocommit mode."""
+
+    @abstractmethod
+    def begin(self, connection: RawConnection) -> None:
+        """Make sure that a write transaction is open."""
+
+    @abstractmethod
+    def in_autocommit(self, connection: RawConnection) -> bool:
+        """Whether a caller's connection has no transaction for us to join."""
+
+    @abstractmethod
+    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def translate(self, error: Exception) -> QueuetyError | None:
+        """Our error for one of the driver's, or None if it is not the driver's."""
+
+    @abstractmethod
+    def indexed(self, table: str, index: str) -> str:
+        """A table reference that makes the planner use this index."""
+
+    @abstractmethod
+    def on_conflict(self, keys: Sequence[str], assignments: Sequence[str]) -> str:
+        """The tail that turns an INSERT into an upsert."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Where the database is, for people. Never has the password."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release what outlives the connections."""

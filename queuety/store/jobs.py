@@ -1,0 +1,135 @@
+"""The `jobs` and `queue_states` tables, apart from claiming."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from ..values.rows import Job, NewJob, Row
+from .tx import Tx
+
+COLUMNS = ", ".join(field.name for field in fields(Job))
+OPEN = "status IN ('pending', 'processing')"
+
+
+def insert(tx: Tx, jobs: Sequence[NewJob], now: datetime, *, ids: bool = False) -> list[int]:
+    return tx.insert_many("jobs", (*NewJob._fields, "created_at"), [(*job, now) for job in jobs], ids=ids)
+
+
+def update(tx: Tx, ids: Sequence[int], values: Mapping[str, Any]) -> None:
+    """Set columns on rows that the transaction has locked."""
+    tx.update("jobs", ids, values)
+
+
+def get(tx: Tx, job_id: int) -> Row | None:
+    return tx.row("SELECT * FROM {jobs} WHERE id = ?", job_id)
+
+
+def find(tx: Tx, ids: Collection[int]) -> list[Job]:
+    return [Job(*row) for row in tx.all(f"SELECT {COLUMNS} FROM {{jobs}} WHERE id IN (??) ORDER BY id", ids)]
+
+
+def lock(tx: Tx, job_id: int) -> Row | None:
+    return tx.row("SELECT * FROM {jobs} WHERE id = ? {for_update}", job_id)
+
+
+def delete(tx: Tx, job_id: int) -> None:
+    tx.execute("DELETE FROM {jobs} WHERE id = ?", job_id)
+
+
+def has_open_dependants(tx: Tx, job_id: int) -> bool:
+    return bool(tx.all(f"SELECT 1 FROM {{jobs:idx_depends}} WHERE depends_on = ? AND {OPEN} LIMIT 1", job_id))
+
+
+def release_dependants(tx: Tx, job_id: int) -> None:
+    """For a completed job that is about to go. A job whose `depends_on` has no row is never claimed."""
+    ids = tx.column("SELECT id FROM {jobs:idx_depends} WHERE depends_on = ? AND status <> 'completed'", job_id)
+    if ids:
+        update(tx, ids, {"depends_on": None})
+
+
+def open_twin(tx: Tx, handler: str, payload_hash: str) -> int | None:
+    """The open job that a unique dispatch would repeat."""
+    sql = f"SELECT id FROM {{jobs:idx_unique}} WHERE handler = ? AND payload_hash = ? AND {OPEN} LIMIT 1 {{latest}}"
+    twin: int | None = tx.value(sql, handler, payload_hash)
+    return twin
+
+
+def exists(tx: Tx, job_id: int) -> bool:
+    return bool(tx.all("SELECT 1 FROM {jobs} WHERE id = ? {latest}", job_id))
+
+
+def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:
+    """Jobs whose columns equal `filters`, newest first."""
+    where = "".join(f" AND {column} = ?" for column in filters)
+    sql = f"SELECT * FROM {{jobs}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
+    return tx.rows(sql, before or 2**63 - 1, *filters.values(), limit)
+
+
+def counts(tx: Tx, queue: str | None) -> dict[str, int]:
+    if queue is None:
+        return dict(tx.all("SELECT status, COUNT(*) FROM {jobs} GROUP BY status"))
+    return dict(tx.all("SELECT status, COUNT(*) FROM {jobs} WHERE queue = ? GROUP BY status", queue))
+
+
+def buried_after(tx: Tx, after: int, limit: int) -> list[int]:
+    return tx.column(
+        "SELECT id FROM {jobs:idx_status} WHERE status = 'buried' AND id > ? ORDER BY id LIMIT ?",
+        after,
+        limit,
+    )
+
+
+def open_of_run(tx: Tx, workflow_id: int, limit: int) -> list[Row]:
+    """Some of a run's open jobs, those being worked on first."""
+    sql = f"SELECT * FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND {OPEN} ORDER BY reserved_at DESC, id LIMIT ?"
+    return tx.rows(sql, workflow_id, limit)
+
+
+def step_is_open(tx: Tx, workflow_id: int, step_index: int, other_than: int = 0) -> bool:
+    sql = f"SELECT 1 FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND step_index = ? AND {OPEN} AND id <> ? LIMIT 1"
+    return bool(tx.all(sql, workflow_id, step_index, other_than))
+
+
+def open_payloads(tx: Tx, workflow_id: int, step_index: int) -> list[str]:
+    sql = f"SELECT payload FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND step_index = ? AND {OPEN}"
+    return tx.column(sql, workflow_id, step_index)
+
+
+def last_of_run(tx: Tx, workflow_id: int, *, not_at_step: int = -1) -> int:
+    """The highest id among a run's jobs, or 0."""
+    sql = "SELECT MAX(id) FROM {jobs:idx_workflow} WHERE workflow_id = ? AND step_index <> ?"
+    return int(tx.value(sql, workflow_id, not_at_step) or 0)
+
+
+def completed_of_step(tx: Tx, workflow_id: int, step_index: int, after: int) -> list[Job]:
+    sql = (
+        f"SELECT {COLUMNS} FROM {{jobs:idx_workflow}}"
+        " WHERE workflow_id = ? AND step_index = ? AND id > ? AND status = 'completed' ORDER BY id"
+    )
+    return [Job(*row) for row in tx.all(sql, workflow_id, step_index, after)]
+
+
+def of_run(tx: Tx, workflow_id: int) -> list[Row]:
+    return tx.rows("SELECT * FROM {jobs:idx_workflow} WHERE workflow_id = ? ORDER BY id", workflow_id)
+
+
+def bury_open(tx: Tx, workflow_id: int, message: str, failed_at: datetime | None) -> None:
+    # Found first and written by primary key, so that no range of an index gets locked.
+    ids = tx.column(f"SELECT id FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND {OPEN} {{latest}}", workflow_id)
+    for start in range(0, len(ids), 5000):
+        sql = "UPDATE {jobs:PRIMARY} SET status = 'buried', error_message = ?, failed_at = ? WHERE id IN (??) AND "
+        tx.execute(sql + OPEN, message, failed_at, ids[start : start + 5000])
+
+
+def pause_queue(tx: Tx, queue: str, now: datetime) -> None:
+    values = {"queue": queue, "paused": 1, "paused_at": now}
+    tx.upsert("queue_states", values, keys=["queue"], update=["paused", "paused_at"])
+
+
+def resume_queue(tx: Tx, queue: str) -> None:
+    tx.execute("DELETE FROM {queue_states} WHERE queue = ?", queue)
+
+
+def is_paused(tx: Tx, queue: str) -> bool:
+    return bool(tx.all("SELECT 1 FROM {queue_states} WHERE queue = ? AND paused = 1", queue))

@@ -1,0 +1,148 @@
+"""MySQL and MariaDB, alone or as a Galera cluster."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument, QueuetyError
+from ..values.settings import Settings
+from .dialect import Dialect, RawConnection
+from .faults import AlreadyDone, Conflict, Disconnected, Duplicate
+
+log = logging.getLogger("queuety")
+
+Opener = Callable[[], RawConnection]
+
+_CONFLICTS = {1020, 1180, 1205, 1213, 1317, 1412}
+_DISCONNECTS = {0, 1040, 1047, 1053, 1152, 1158, 1159, 1160, 1161, 1203, 1290, 1927, 4031}
+_DISCONNECTS |= {2002, 2003, 2006, 2013, 2014, 2055}
+_ALREADY_DONE = {1050, 1060, 1061, 1091}
+_REFUSALS = {
+    1044: "Check the user's privileges.",
+    1045: "Check the user and the password.",
+    1046: "Name the database in the URL.",
+    1049: "Create the database, or check its name.",
+    1142: "Check the user's privileges, or run `queuety install` as a user who may create tables.",
+    1146: "Run `queuety install`, or check --prefix.",
+    1665: "Set binlog_format to ROW or MIXED.",
+    1698: "Check the user and the password.",
+    3159: "Add ssl=true to the URL.",
+}
+_VARIABLES = "SHOW VARIABLES WHERE Variable_name IN ('version', 'max_allowed_packet', 'wsrep_on')"
+
+
+class MySQL(Dialect):
+    is_server = True
+    placeholder = "%s"
+    fragments: ClassVar[Mapping[str, str]] = {
+        "for_update": "FOR UPDATE",
+        "skip_locked": "FOR UPDATE SKIP LOCKED",
+        "for_share": "LOCK IN SHARE MODE",
+        "lease_stamp": "CONCAT('|', attempts, '|', reserved_at, '|')",
+    }
+    list_tables = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
+    clock_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6"
+    max_statement_bytes = 16 * 2**20
+
+    def __init__(self, openers: Sequence[Opener], description: str, settings: Settings) -> None:
+        """`openers` has one way to connect for each host, in order of preference."""
+        self._openers = list(openers)
+        self._description = description
+        self._settings = settings
+
+    def connect(self, *, writer: bool) -> RawConnection:
+        *others, last = self._openers
+        for position, opener in enumerate(others):
+            try:
+                return self._open(opener, writer)
+            except Exception as error:
+                if not isinstance(self.translate(error), Disconnected):
+                    raise
+                log.warning("A database host does not answer, so trying the next: %s", error)
+                self._openers = [*others[position + 1 :], last, *others[: position + 1]]
+        return self._open(last, writer)
+
+    def _open(self, opener: Opener, writer: bool) -> RawConnection:
+        connection = opener()
+        try:
+            self._prepare(connection.cursor())
+            connection.autocommit(not writer)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _prepare(self, cursor: Any) -> None:
+        cursor.execute(_VARIABLES)
+        server = dict(cursor.fetchall())
+        is_mariadb = _check_version(server["version"])
+        self.has_returning = is_mariadb
+        self.is_cluster = server.get("wsrep_on") == "ON"
+        self.max_statement_bytes = int(server["max_allowed_packet"])
+        # A frozen or cut-off client must not keep its row locks much past its lease.
+        idle = "idle_transaction_timeout" if is_mariadb else "wait_timeout"
+        cursor.execute(
+            "SET NAMES utf8mb4 COLLATE utf8mb4_unicode_ci, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES',"
+            f" innodb_lock_wait_timeout = 5, {idle} = {max(5, round(self._settings.lease_seconds))}"
+            + (", wsrep_sync_wait = 1" if self.is_cluster else "")
+        )
+        cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        if self.is_cluster:
+            cursor.execute(f"{self.list_tables} LIMIT 1")  # Fails on a node that is not part of the cluster.
+
+    def begin(self, connection: RawConnection) -> None:
+        """With autocommit off, the first statement begins a transaction."""
+
+    def in_autocommit(self, connection: RawConnection) -> bool:
+        in_transaction = getattr(connection, "server_status", 0) & 1
+        return bool(connection.get_autocommit()) and not in_transaction
+
+    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None:
+        query = cursor.mogrify(sql, params)
+        # Past the limit a server just drops the connection, which would look like an outage.
+        if len(query) * 4 >= self.max_statement_bytes:
+            size = len(query.encode(errors="replace")) + 1
+            if size >= self.max_statement_bytes:
+                raise InvalidArgument(
+                    f"Storing this takes {size} bytes, and the server's max_allowed_packet is "
+                    f"{self.max_statement_bytes}. Store a reference instead, or raise that setting."
+                )
+        cursor.execute(query)
+
+    def translate(self, error: Exception) -> QueuetyError | None:
+        if not type(error).__module__.startswith(("pymysql", "MySQLdb")):
+            return Disconnected(f"Lost {self._description}: {error}.") if isinstance(error, OSError) else None
+        code = error.args[0] if error.args and isinstance(error.args[0], int) else 0
+        text = str(error.args[-1] if error.args else "").rstrip(".") or "the connection is closed"
+        if code in _CONFLICTS:
+            return Conflict(f"The database stayed busy: {text}.")
+        if code == 2026 or "CERTIFICATE_VERIFY_FAILED" in text:
+            return ConfigurationError(f"TLS to {self._description} failed: {text}. Check ssl_ca and the host.")
+        if code in _DISCONNECTS:
+            return Disconnected(f"Cannot reach {self._description}: {text}.")
+        if code in _REFUSALS:
+            return ConfigurationError(f"{text}. {_REFUSALS[code]}")
+        if code == 1062:
+            return Duplicate(text)
+        return AlreadyDone(text) if code in _ALREADY_DONE else DatabaseError(f"Database error {code}: {text}.")
+
+    def indexed(self, table: str, index: str) -> str:
+        return f"`{table}` FORCE INDEX ({index})"
+
+    def on_conflict(self, keys: Sequence[str], assignments: Sequence[str]) -> str:
+        return f"ON DUPLICATE KEY UPDATE {', '.join(assignments or [f'{keys[0]} = {keys[0]}'])}"
+
+    def describe(self) -> str:
+        return self._description
+
+
+def _check_version(version: str) -> bool:
+    """Refuse a server that lacks SKIP LOCKED, and tell whether it is MariaDB."""
+    is_mariadb = "mariadb" in version.lower()
+    number = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if number < ((10, 6) if is_mariadb else (8, 0)):
+        raise ConfigurationError(
+            f"The server's version is {version}. Queuety needs SKIP LOCKED: MariaDB 10.6, MySQL 8.0 or later."
+        )
+    return is_mariadb

@@ -1,0 +1,89 @@
+"""SQLite: one writer at a time, so a transaction that has begun holds every lock that it could ask for."""
+
+import shutil
+import sqlite3
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument, QueuetyError
+from .dialect import Dialect, RawConnection
+from .faults import AlreadyDone, Conflict, Duplicate
+
+_OLDEST = (3, 35)
+
+
+class SQLite(Dialect):
+    is_server = False
+    placeholder = "?"
+    fragments: ClassVar[Mapping[str, str]] = {
+        "for_update": "",
+        "skip_locked": "",
+        "for_share": "",
+        "lease_stamp": "'|' || attempts || '|' || reserved_at || '|'",
+    }
+    list_tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    max_statement_bytes = 1_000_000_000
+
+    def __init__(self, path: str | None) -> None:
+        self._cleanup = None
+        if not path or path == ":memory:":
+            # Workers use several connections, and an in-memory database belongs to one.
+            folder = tempfile.mkdtemp(prefix="queuety-")
+            self._cleanup = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            path = f"{folder}/queuety.db"
+        self.path = Path(path).absolute()
+
+    def connect(self, *, writer: bool) -> RawConnection:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise ConfigurationError(f"Queuety needs SQLite 3.35 or later, not {sqlite3.sqlite_version}.")
+        connection = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def begin(self, connection: RawConnection) -> None:
+        if not connection.in_transaction:
+            connection.execute("BEGIN IMMEDIATE")
+
+    def in_autocommit(self, connection: RawConnection) -> bool:
+        return connection.isolation_level is None and not connection.in_transaction
+
+    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None:
+        cursor.execute(sql, [str(value) if isinstance(value, datetime) else value for value in params])
+
+    def translate(self, error: Exception) -> QueuetyError | None:
+        if isinstance(error, OverflowError):
+            return InvalidArgument("A number is too large for the database.")
+        if not isinstance(error, sqlite3.Error):
+            return None
+        name, text = getattr(error, "sqlite_errorname", ""), str(error)
+        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")):
+            return Conflict(f"{self.path} stayed locked by another transaction.")
+        if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+            return Duplicate(text)
+        if name.startswith(("SQLITE_CANTOPEN", "SQLITE_NOTADB", "SQLITE_READONLY")):
+            return ConfigurationError(f"Cannot use {self.path}: {text}. Check the path and its permissions.")
+        if text.startswith("no such table"):
+            return ConfigurationError(f"SQLite has {text}. Run `queuety install`.")
+        return AlreadyDone(text) if "duplicate column" in text else DatabaseError(f"SQLite: {text}.")
+
+    def indexed(self, table: str, index: str) -> str:
+        return f"`{table}` NOT INDEXED" if index == "PRIMARY" else f"`{table}` INDEXED BY `{table}_{index}`"
+
+    def on_conflict(self, keys: Sequence[str], assignments: Sequence[str]) -> str:
+        action = f"UPDATE SET {', '.join(assignments)}" if assignments else "NOTHING"
+        return f"ON CONFLICT ({', '.join(keys)}) DO {action}"
+
+    def describe(self) -> str:
+        return f"sqlite:///{self.path}"
+
+    def close(self) -> None:
+        if self._cleanup:
+            self._cleanup()

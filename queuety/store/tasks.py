@@ -1,0 +1,66 @@
+"""The `py_tasks` table. A task is free once `due` has passed; its owner keeps pushing that time back."""
+
+import json
+from collections.abc import Collection, Container, Sequence
+from datetime import datetime
+from typing import Any
+
+from ..values.rows import Task
+from .tx import Tx
+
+_SELECT = "SELECT kind, subject, payload, needs, attempts, id FROM {py_tasks}"
+
+
+def add(tx: Tx, tasks: Sequence[Task], owner: str | None, due: float, now: datetime) -> list[Task]:
+    columns = ("kind", "subject", "payload", "needs", "owner", "due", "created_at")
+    rows = [(task.kind, task.subject, task.payload, json.dumps(task.needs), owner, due, now) for task in tasks]
+    ids = tx.insert_many("py_tasks", columns, rows, ids=True)
+    return [task._replace(id=new_id) for task, new_id in zip(tasks, ids, strict=True)]
+
+
+def due_ids(tx: Tx, kinds: Collection[str], hooks: Container[str], limit: int) -> list[int]:
+    """Free tasks that need no hook, or one of `hooks`."""
+    now = tx.server_time()
+    needs = tx.column("SELECT DISTINCT needs FROM {py_tasks} WHERE due <= ?", now)
+    ours = [text for text in needs if text == "[]" or any(name in hooks for name in json.loads(text))]
+    sql = "SELECT id FROM {py_tasks} WHERE due <= ? AND kind IN (??) AND needs IN (??) ORDER BY id LIMIT ?"
+    return tx.column(sql, now, kinds, ours, limit) if ours else []
+
+
+def take(tx: Tx, ids: Collection[int], owner: str, seconds: float) -> list[Task]:
+    now = tx.server_time()
+    tasks = _tasks(tx.all(_SELECT + " WHERE id IN (??) AND due <= ? ORDER BY id {skip_locked}", ids, now))
+    if tasks:
+        tx.update("py_tasks", [task.id for task in tasks], {"owner": owner, "due": now + seconds})
+    return tasks
+
+
+def renew(tx: Tx, ids: Collection[int], owner: str, seconds: float) -> None:
+    sql = "UPDATE {py_tasks:PRIMARY} SET due = ? WHERE id IN (??) AND owner = ?"
+    tx.execute(sql, tx.server_time() + seconds, ids, owner)
+
+
+def release(tx: Tx, task: Task, owner: str, delay: float) -> None:
+    """Give a task up, storing its `needs`, `payload` and `attempts`."""
+    sql = "UPDATE {py_tasks} SET owner = NULL, due = ?, needs = ?, payload = ?, attempts = ? WHERE id = ? AND owner = ?"
+    tx.execute(sql, tx.server_time() + delay, json.dumps(task.needs), task.payload, task.attempts, task.id, owner)
+
+
+def delete(tx: Tx, task_id: int) -> None:
+    tx.execute("DELETE FROM {py_tasks} WHERE id = ?", task_id)
+
+
+def about(tx: Tx, kind: str, subject: int) -> list[tuple[Task, bool]]:
+    """Lock the tasks of one subject. Each comes with whether a process is working on it."""
+    ids = tx.column("SELECT id FROM {py_tasks:idx_subject} WHERE subject = ? AND kind = ? {latest}", subject, kind)
+    if not ids:
+        return []
+    sql = _SELECT.replace(" FROM", ", owner IS NOT NULL AND due > ? FROM") + " WHERE id IN (??) {for_update}"
+    rows = tx.all(sql, tx.server_time(), ids)
+    return list(zip(_tasks([row[:-1] for row in rows]), (bool(row[-1]) for row in rows), strict=True))
+
+
+def _tasks(rows: Sequence[tuple[Any, ...]]) -> list[Task]:
+    return [
+        Task(kind, subject, payload, tuple(json.loads(needs)), *rest) for kind, subject, payload, needs, *rest in rows
+    ]

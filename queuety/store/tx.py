@@ -1,0 +1,219 @@
+"""A connection in use: runs statements that are written once for every dialect.
+
+In a statement, `{jobs}` is a table by its base name, `{jobs:idx_status}` is that table with an index forced,
+`?` takes a value and `??` a list of them. `{for_update}` and its kin come from the dialect. `{latest}` makes a
+read see the newest rows even in a caller's transaction, whose snapshot may be old.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+from ..values import clock
+from ..values.errors import DatabaseError, DatabaseUnavailable
+from ..values.rows import Row
+from .dialect import Dialect, RawConnection
+
+_SLOT = re.compile(r"\{(\w+)(?::(\w+))?\}")
+_ROWS_PER_INSERT = 1000
+_CLOCK_CHECK_SECONDS = 10
+
+
+class Witness(NamedTuple):
+    """A row that exists as described if, and only if, a transaction committed."""
+
+    table: str
+    values: Mapping[str, Any]
+
+
+class Statements:
+    """Statement texts prepared for one database, and its server's clock."""
+
+    def __init__(self, dialect: Dialect, names: Mapping[str, str]) -> None:
+        self.dialect = dialect
+        self.names = names
+        self.prepared = lru_cache(maxsize=512)(self._prepare)
+        self.clock_offset = 0.0
+        self.clock_read_at = -float("inf")
+
+    def _prepare(self, sql: str, borrowed: bool) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        """The text around each `??`, and the positions of those lists among the parameters."""
+        fragments = {**self.dialect.fragments, "latest": self.dialect.fragments["for_share"] * borrowed}
+
+        def fill(slot: re.Match[str]) -> str:
+            if slot[1] in fragments:
+                return fragments[slot[1]]
+            table = self.names[slot[1]]
+            return self.dialect.indexed(table, slot[2]) if slot[2] else f"`{table}`"
+
+        lists = tuple(place for place, mark in enumerate(re.findall(r"\?\??", sql)) if mark == "??")
+        text = _SLOT.sub(fill, sql).replace("%", "%%" if self.dialect.is_server else "%")
+        return tuple(part.replace("?", self.dialect.placeholder) for part in text.split("??")), lists
+
+
+class Tx:
+    """Created by `Database`. Only modules of the store call its methods."""
+
+    def __init__(self, statements: Statements, connection: RawConnection, *, borrowed: bool = False) -> None:
+        self.dialect = statements.dialect
+        self.names = statements.names
+        self.borrowed = borrowed
+        self.met_duplicate = False
+        self.witness: Witness | None = None
+        self._statements = statements
+        self._cursor = connection.cursor()
+        self._savepoints = 0
+
+    def execute(self, sql: str, *params: Any) -> int:
+        """Run a statement, and return how many rows it changed."""
+        return int(self._run(sql, params).rowcount)
+
+    def all(self, sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
+        rows: Sequence[tuple[Any, ...]] = self._run(sql, params).fetchall()
+        return rows
+
+    def column(self, sql: str, *params: Any) -> list[Any]:
+        return [row[0] for row in self.all(sql, *params)]
+
+    def value(self, sql: str, *params: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.all(sql, *params)
+        return rows[0][0] if rows else None
+
+    def rows(self, sql: str, *params: Any) -> list[Row]:
+        """Rows by column name. Columns named `*_at` or `*_run` are datetimes on every database."""
+        cursor = self._run(sql, params)
+        names = [column[0] for column in cursor.description]
+        rows = [dict(zip(names, values, strict=True)) for values in cursor.fetchall()]
+        if not self.dialect.is_server:
+            for name in (name for name in names if name.endswith(("_at", "_run"))):
+                for row in rows:
+                    row[name] = row[name] and datetime.fromisoformat(row[name])
+        return rows
+
+    def row(self, sql: str, *params: Any) -> Row | None:
+        rows = self.rows(sql, *params)
+        return rows[0] if rows else None
+
+    def insert(self, table: str, values: Mapping[str, Any]) -> int:
+        """Insert one row into a table that has an `id`, and return that."""
+        new_id = int(self._run(_insert(table, tuple(values), 1), tuple(values.values())).lastrowid)
+        self._note_witness(table, new_id, values)
+        return new_id
+
+    def insert_many(
+        self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], *, ids: bool = False
+    ) -> list[int]:
+        """Insert rows in order, in as few statements as fit. Returns their ids if asked."""
+        new_ids: list[int] = []
+        for chunk in self.chunks(rows):
+            sql, params = _insert(table, tuple(columns), len(chunk)), list(chain.from_iterable(chunk))
+            if ids and len(chunk) > 1 and self.dialect.has_returning:
+                new_ids += sorted(self.column(sql + " RETURNING id", *params))
+                first = new_ids[0]
+            else:
+                first = self._run(sql, params).lastrowid
+                if ids:
+                    # InnoDB reserves the ids of a plain INSERT together, spaced by this setting.
+                    step = self.value("SELECT @@auto_increment_increment") if len(chunk) > 1 else 1
+                    new_ids += range(first, first + step * len(chunk), step)
+            if first and self.witness is None:
+                self._note_witness(table, first, dict(zip(columns, chunk[0], strict=True)))
+        return new_ids
+
+    def upsert(self, table: str, values: Mapping[str, Any], *, keys: Sequence[str], update: Sequence[str]) -> None:
+        """Insert a row, or set the columns `update` of the one that has its `keys`."""
+        tail = self.dialect.on_conflict(keys, [f"{column} = ?" for column in update])
+        self.execute(f"{_insert(table, tuple(values), 1)} {tail}", *values.values(), *map(values.get, update))
+
+    def update(self, table: str, ids: Sequence[int], values: Mapping[str, Any]) -> int:
+        """Set the same columns on rows given by id."""
+        assignments = ", ".join(f"{column} = ?" for column in values)
+        return self.execute(f"UPDATE {{{table}:PRIMARY}} SET {assignments} WHERE id IN (??)", *values.values(), ids)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo the statements inside if they end in an error."""
+        self._savepoints += 1
+        name, witness = f"queuety_{self._savepoints}", self.witness
+        self.execute(f"SAVEPOINT {name}")
+        try:
+            yield
+        except BaseException as error:
+            self.witness = witness
+            # A deadlock or a lost connection takes the savepoint with it, and that is the error to raise.
+            with suppress(DatabaseError) if isinstance(error, DatabaseUnavailable) else nullcontext():
+                self.execute(f"ROLLBACK TO SAVEPOINT {name}")
+                self.execute(f"RELEASE SAVEPOINT {name}")
+            raise
+        self.execute(f"RELEASE SAVEPOINT {name}")
+
+    def server_time(self) -> float:
+        """Unix time by a clock that all hosts share. Leases use it, so that a host's own can be wrong."""
+        shared = self._statements
+        if self.dialect.clock_query is None:
+            return clock.unix(clock.precise())
+        if clock.monotonic() - shared.clock_read_at > _CLOCK_CHECK_SECONDS:
+            asked_at = clock.monotonic()
+            theirs = float(self.value(self.dialect.clock_query))
+            if clock.monotonic() - asked_at > 1:
+                return theirs  # We were frozen, or the link is slow: no basis for an offset.
+            shared.clock_offset, shared.clock_read_at = theirs - asked_at, asked_at
+        return clock.monotonic() + shared.clock_offset
+
+    def _run(self, sql: str, params: Sequence[Any]) -> Any:
+        parts, lists = self._statements.prepared(sql, self.borrowed)
+        text = parts[0]
+        if lists:
+            flat: list[Any] = []
+            start = 0
+            for place, after in zip(lists, parts[1:], strict=True):
+                flat += params[start:place]
+                start, values = place + 1, list(params[place])
+                if set(map(type, values)) == {int}:
+                    text += ",".join(map(str, values)) + after
+                else:
+                    text += (",".join([self.dialect.placeholder] * len(values)) or "NULL") + after
+                    flat += values
+            params = [*flat, *params[start:]]
+        try:
+            self.dialect.execute(self._cursor, text, params)
+        except Exception as error:
+            if ours := self.dialect.translate(error):
+                raise ours from error
+            raise
+        return self._cursor
+
+    def chunks(self, rows: Sequence[Sequence[Any]], most: int = _ROWS_PER_INSERT) -> Iterator[Sequence[Sequence[Any]]]:
+        """Split rows into runs that fit one statement."""
+        # Escaping and UTF-8 can make text four times as long.
+        room = min(self.dialect.max_statement_bytes // 5, 2**21)
+        start = size = 0
+        for end, row in enumerate(rows):
+            weight = 100 + sum([len(value) for value in row if type(value) is str])
+            if end > start and (size + weight > room or end - start == most):
+                yield rows[start:end]
+                start, size = end, 0
+            size += weight
+        if rows:
+            yield rows[start:]
+
+    def _note_witness(self, table: str, new_id: int, values: Mapping[str, Any]) -> None:
+        # After a crash the server may give the id to another row, so more than the id has to match.
+        if self.witness is None and not table.startswith("py_"):
+            fixed = {name: value for name, value in values.items() if name in _NEVER_UPDATED}
+            self.witness = Witness(table, {"id": new_id, **fixed})
+
+
+_NEVER_UPDATED = frozenset(
+    {"job_id", "workflow_id", "machine_id", "name", "handler", "event", "payload", "created_at", "started_at"}
+)
+
+
+def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT INTO {{{table}}} ({', '.join(columns)}) VALUES {','.join([row] * rows)}"

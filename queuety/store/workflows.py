@@ -1,0 +1,94 @@
+"""The `workflows` table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from ..values.rows import Row, WorkflowRow
+from . import keys
+from .tx import Tx
+
+ACTIVE = "status IN ('running', 'paused', 'waiting_for_signal', 'waiting_for_workflows')"
+
+_SELECT = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows:PRIMARY}} WHERE id IN (??)"
+_CLUSTER_GATES = 4096
+
+
+def insert(tx: Tx, values: Mapping[str, Any]) -> int:
+    return tx.insert("workflows", values)
+
+
+def lock(tx: Tx, ids: Collection[int]) -> list[WorkflowRow]:
+    """Lock from the highest id down. A child's is higher than its parent's, which is the plugin's order."""
+    rows = [WorkflowRow(*row) for row in tx.all(_SELECT + " ORDER BY id DESC {for_update}", ids)]
+    if tx.dialect.is_cluster:
+        keys.enter_gates(tx, {f"run {row.id % _CLUSTER_GATES}" for row in rows})
+    return rows
+
+
+def find(tx: Tx, ids: Collection[int]) -> list[WorkflowRow]:
+    return [WorkflowRow(*row) for row in tx.all(_SELECT + " {latest}", ids)]
+
+
+def get(tx: Tx, workflow_id: int) -> Row | None:
+    return tx.row("SELECT * FROM {workflows} WHERE id = ?", workflow_id)
+
+
+def update(tx: Tx, changes: Mapping[int, Mapping[str, Any]]) -> None:
+    """Write the given columns of locked rows. Rows that change the same columns share a statement."""
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for workflow_id, values in changes.items():
+        groups.setdefault(tuple(values), []).append(workflow_id)
+    for columns, ids in groups.items():
+        for chunk in tx.chunks([(each, *changes[each].values()) for each in ids], most=64):
+            _update_each(tx, columns, chunk)
+
+
+def _update_each(tx: Tx, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    assignments, params = [], []
+    for place, column in enumerate(columns, start=1):
+        if all(row[place] == rows[0][place] for row in rows):
+            assignments.append(f"{column} = ?")
+            params.append(rows[0][place])
+        else:
+            assignments.append(f"{column} = CASE id{' WHEN ? THEN ?' * len(rows)} END")
+            params += [value for row in rows for value in (row[0], row[place])]
+    sql = f"UPDATE {{workflows:PRIMARY}} SET {', '.join(assignments)} WHERE id IN (??)"
+    tx.execute(sql, *params, [row[0] for row in rows])
+
+
+def statuses(tx: Tx, ids: Collection[int]) -> dict[int, str]:
+    return dict(tx.all("SELECT id, status FROM {workflows} WHERE id IN (??)", ids))
+
+
+def error_of(tx: Tx, workflow_id: int) -> str | None:
+    message: str | None = tx.value("SELECT error_message FROM {workflows} WHERE id = ?", workflow_id)
+    return message
+
+
+def last_child(tx: Tx, parent_id: int, step_index: int | None = None) -> tuple[int, str] | None:
+    """The id and status of the newest `run_workflow` child, of one step or of any."""
+    sql = (
+        "SELECT id, status FROM {workflows:idx_parent} WHERE parent_workflow_id = ?"
+        " AND (? IS NULL OR parent_step_index = ?) ORDER BY id DESC LIMIT 1"
+    )
+    rows = tx.all(sql, parent_id, step_index, step_index)
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+def active_children(tx: Tx, parent_id: int) -> list[int]:
+    return tx.column(f"SELECT id FROM {{workflows:idx_parent}} WHERE parent_workflow_id = ? AND {ACTIVE}", parent_id)
+
+
+def overdue(tx: Tx, now: datetime, after: int, limit: int) -> list[int]:
+    sql = (
+        f"SELECT id FROM {{workflows:idx_deadline}} WHERE {ACTIVE} AND deadline_at <= ? AND id > ? ORDER BY id LIMIT ?"
+    )
+    return tx.column(sql, now, after, limit)
+
+
+def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:
+    """Runs whose columns equal `filters`, newest first."""
+    where = "".join(f" AND {column} = ?" for column in filters)
+    sql = f"SELECT * FROM {{workflows}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
+    return tx.rows(sql, before or 2**63 - 1, *filters.values(), limit)

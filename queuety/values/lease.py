@@ -1,0 +1,70 @@
+"""A Python worker's hold on a job, kept in the job's `heartbeat_data` beside any progress.
+
+PHP never clears that column. So a lease repeats the row's `attempts` and `reserved_at`, and counts
+only while the row is `processing` and still has those two values.
+"""
+
+import json
+import secrets
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from . import phpjson
+from .errors import InvalidArgument
+
+LEASE_KEY = "_py_lease"
+STRIKES_KEY = "_py_strikes"
+
+
+class Lease(NamedTuple):
+    token: str
+    shared: bool
+    """Other jobs ran in the same batch or process, so a crash may not have been this job's doing."""
+
+    @classmethod
+    def new(cls, *, shared: bool) -> "Lease":
+        return cls(secrets.token_hex(8), shared)
+
+
+class Heartbeat(NamedTuple):
+    """What `heartbeat_data` holds."""
+
+    progress: dict[str, Any]
+    """What the handler last reported."""
+    strikes: int = 0
+    """How often a worker died while this job shared it with others."""
+    lease: Lease | None = None
+    expires: float = 0
+    """Unix time by the database server's clock, which all hosts share."""
+
+    @classmethod
+    def read(cls, text: str | None) -> "Heartbeat":
+        if text is None:
+            return SILENCE
+        try:
+            data = phpjson.as_map(phpjson.decode(text))
+        except InvalidArgument:
+            return SILENCE
+        strikes = data.pop(STRIKES_KEY, 0)
+        beat = cls(data, strikes if type(strikes) is int else 0)
+        try:
+            token, _, _, expires, sharing = str(data.pop(LEASE_KEY)).split("|")
+            return beat._replace(lease=Lease(token, sharing == "shared"), expires=float(expires))
+        except (KeyError, ValueError):
+            return beat
+
+    def leased(self, lease: Lease, attempts: int, reserved_at: datetime, expires: float) -> str:
+        """The column while the job is held."""
+        sharing = "shared" if lease.shared else "alone"
+        mark = f"{lease.token}|{attempts}|{reserved_at}|{expires:.1f}|{sharing}"
+        return json.dumps(self._members() | {LEASE_KEY: mark}, separators=(",", ":"))
+
+    def released(self) -> str | None:
+        """The column once the job is let go."""
+        return phpjson.encode(self._members()) if self.progress or self.strikes else None
+
+    def _members(self) -> dict[str, Any]:
+        return self.progress | {STRIKES_KEY: self.strikes} if self.strikes else self.progress
+
+
+SILENCE = Heartbeat({})

@@ -1,0 +1,105 @@
+"""Table rows as the engine reads and writes them. JSON columns are held as their stored text."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+"""Any row by column name, for reads that are not on a hot path."""
+
+
+@dataclass(slots=True)
+class Job:
+    """The columns of a job that running it needs."""
+
+    id: int
+    queue: str
+    handler: str
+    payload: str
+    attempts: int
+    max_attempts: int
+    workflow_id: int | None
+    step_index: int | None
+    batch_id: int | None
+    concurrency_group: str | None
+    concurrency_limit: int | None
+    cost_units: int
+    heartbeat_data: str | None
+
+
+class WorkflowRow(NamedTuple):
+    id: int
+    name: str
+    status: str
+    state: str
+    current_step: int
+    total_steps: int
+    parent_workflow_id: int | None
+    parent_step_index: int | None
+
+
+class NewJob(NamedTuple):
+    queue: str
+    handler: str
+    payload: str
+    available_at: datetime
+    priority: int = 0
+    max_attempts: int = 3
+    cost_units: int = 1
+    workflow_id: int | None = None
+    step_index: int | None = None
+    concurrency_group: str | None = None
+    concurrency_limit: int | None = None
+    payload_hash: str | None = None
+    depends_on: int | None = None
+    batch_id: int | None = None
+
+
+class Log(NamedTuple):
+    event: str
+    handler: str = ""
+    queue: str = "default"
+    job_id: int | None = None
+    workflow_id: int | None = None
+    step_index: int | None = None
+    attempt: int | None = None
+    duration_ms: int | None = None
+    memory_peak_kb: int | None = None
+    error_message: str | None = None
+    error_class: str | None = None
+    error_trace: str | None = None
+    context: str | None = None
+
+
+class Event(NamedTuple):
+    event: str
+    workflow_id: int
+    step_index: int
+    step_name: str | None
+    step_type: str | None
+    handler: str
+    job_id: int | None = None
+    queue: str | None = None
+    attempt: int | None = None
+    duration_ms: int | None = None
+    input: str | None = None
+    output: str | None = None
+    state_before: str | None = None
+    state_after: str | None = None
+    context: str | None = None
+    artifacts: str | None = None
+    chunks: str | None = None
+    error: str | None = None
+
+
+class Task(NamedTuple):
+    """Work that must follow a commit, stored in that commit so that a crash cannot lose it."""
+
+    kind: str
+    subject: int | None = None
+    """The id of the run, batch or job that it is about."""
+    payload: str = "[]"
+    needs: tuple[str, ...] = ()
+    """The hooks that it calls. Only a process that has one of them takes the task."""
+    attempts: int = 0
+    id: int = 0

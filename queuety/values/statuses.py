@@ -1,0 +1,33 @@
+"""The closed sets of values that the tables store."""
+
+from enum import IntEnum, StrEnum
+
+
+class JobStatus(StrEnum):
+    PENDING = "pending"
+    PROCESSING = "processing"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    """In the plugin's column, but never written: a job that fails for good is buried."""
+    BURIED = "buried"
+
+
+class WorkflowStatus(StrEnum):
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    PAUSED = "paused"
+    WAITING_FOR_SIGNAL = "waiting_for_signal"
+    WAITING_FOR_WORKFLOWS = "waiting_for_workflows"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self in ("completed", "failed", "cancelled")
+
+
+class Priority(IntEnum):
+    LOW = 0
+    NORMAL = 1
+    HIGH = 2
+    URGENT = 3
