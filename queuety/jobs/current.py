@@ -1,0 +1,142 @@
+"""`queuety.current()`: what a handler can know and do about the job in hand."""
+
+import hashlib
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from .. import store
+from ..runtime import artifacts
+from ..runtime.unit import Unit
+from ..values import clock, phpjson
+from ..values.errors import DatabaseUnavailable, InvalidState
+
+if TYPE_CHECKING:
+    from .attempt import Attempt
+
+_PROGRESS_DEPTH = 30  # MariaDB's check of the column refuses deeper JSON.
+_CANCEL_CHECK_SECONDS = 0.5
+
+in_hand: ContextVar["Current"] = ContextVar("queuety_current")
+
+
+def current() -> "Current":
+    """The job that the calling handler is working on."""
+    try:
+        return in_hand.get()
+    except LookupError:
+        raise InvalidState("current() works only inside a handler that a worker is running.") from None
+
+
+class Current:
+    def __init__(self, attempt: "Attempt") -> None:
+        self._attempt = attempt
+        self._cancelled = False
+        self._checked_at = -float("inf")
+
+    @property
+    def job_id(self) -> int:
+        return self._attempt.job.id
+
+    @property
+    def handler(self) -> str:
+        return self._attempt.job.handler
+
+    @property
+    def queue(self) -> str:
+        return self._attempt.job.queue
+
+    @property
+    def workflow_id(self) -> int | None:
+        return self._attempt.job.workflow_id
+
+    @property
+    def step_index(self) -> int | None:
+        return self._attempt.job.step_index
+
+    @property
+    def batch_id(self) -> int | None:
+        return self._attempt.job.batch_id
+
+    @property
+    def attempt(self) -> int:
+        """Counted from 1."""
+        return self._attempt.job.attempts
+
+    @property
+    def max_attempts(self) -> int:
+        return self._attempt.max_attempts
+
+    @property
+    def iteration(self) -> int:
+        """In a flow, which visit of its node this is, from 0. Otherwise 0."""
+        return 0
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        """The job's payload. For a step, that is the `payload` of its definition."""
+        return {key: value for key, value in self._attempt.payload.items() if not key.startswith("__")}
+
+    @property
+    def token(self) -> str:
+        """The same for every retry of this piece of work, and for no other. Use it as an API's idempotency key."""
+        table = self._attempt.runtime.db.names["jobs"]
+        return hashlib.sha256(repr((table, self._identity())).encode()).hexdigest()[:32]
+
+    def _identity(self) -> object:
+        return self.job_id, self.handler, self._attempt.job.payload
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether this attempt's result is no longer wanted. A long handler can poll it."""
+        attempt = self._attempt
+        if not self._cancelled and clock.monotonic() - self._checked_at > _CANCEL_CHECK_SECONDS:
+            try:
+                held = attempt.runtime.db.read(lambda tx: store.claims.is_leased(tx, self.job_id, attempt.lease.token))
+            except DatabaseUnavailable:
+                return False
+            self._cancelled, self._checked_at = not held, clock.monotonic()
+        return self._cancelled
+
+    def heartbeat(self, progress: Mapping[str, Any] | None = None) -> None:
+        """Store progress for people to see. The lease is renewed without this."""
+        attempt = self._attempt
+        if progress:
+            text = phpjson.encode(progress, what="progress", max_depth=_PROGRESS_DEPTH)
+            attempt.heartbeat = attempt.heartbeat._replace(progress=phpjson.as_map(phpjson.copy_of(text)))
+
+        def beat(unit: Unit) -> bool:
+            held = bool(store.claims.leased(unit.tx, [self.job_id], attempt.lease.token))
+            if held:
+                attempt.renew(unit)
+            return held
+
+        try:
+            self._cancelled = not attempt.runtime.transact(beat)
+        except DatabaseUnavailable:
+            return  # The progress goes out with the next renewal.
+
+    def put_artifact(
+        self, key: str, content: Any, *, kind: str = "json", metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        """Store an artifact on this run, at once and whatever becomes of the attempt."""
+        row = artifacts.to_row(self._run_id(), key, content, kind, self.step_index, metadata)
+        self._attempt.runtime.transact(lambda unit: store.artifacts.put(unit.tx, row, unit.now))
+        noted = {"key": row["artifact_key"], "kind": row["kind"], "step_index": self.step_index}
+        self._attempt.trace.setdefault("artifacts", []).append(noted | {"metadata": phpjson.copy_of(row["metadata"])})
+
+    def artifact(self, key: str) -> artifacts.Artifact | None:
+        """An artifact of this run."""
+        run_id = self._run_id()
+        row = self._attempt.runtime.db.read(lambda tx: store.artifacts.get(tx, run_id, key))
+        return None if row is None else artifacts.Artifact.from_row(row)
+
+    def trace(self, *, input: Any = None, output: Any = None, context: Mapping[str, Any] | None = None) -> None:
+        """Choose what this step's event row shows as its input and output, and add to its context."""
+        given = {"input": input, "output": output, "context": context}
+        self._attempt.add_trace(phpjson.normalize_map(given, what="trace"))
+
+    def _run_id(self) -> int:
+        if self.workflow_id is None:
+            raise InvalidState("Artifacts belong to a workflow, and this job is not a step of one.")
+        return self.workflow_id

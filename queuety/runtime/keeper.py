@@ -1,0 +1,60 @@
+"""The background thread that keeps this process's leases alive while handlers and hooks run."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ..values.errors import DatabaseUnavailable
+
+log = logging.getLogger("queuety")
+
+Renewal = Callable[[], object]
+
+RENEWALS_PER_LEASE = 5
+
+
+class Keeper:
+    """Calls each renewal several times a lease. Its thread exists only while there is one."""
+
+    def __init__(self, lease_seconds: float) -> None:
+        self._interval = lease_seconds / RENEWALS_PER_LEASE
+        self._renewals: set[Renewal] = set()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def add(self, renewal: Renewal) -> None:
+        with self._lock:
+            self._renewals.add(renewal)
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._run, name="queuety-keeper", daemon=True)
+                self._thread.start()
+
+    def remove(self, renewal: Renewal) -> None:
+        with self._lock:
+            self._renewals.discard(renewal)
+
+    @contextmanager
+    def keeping(self, renewal: Renewal) -> Iterator[None]:
+        self.add(renewal)
+        try:
+            yield
+        finally:
+            self.remove(renewal)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(self._interval)
+            with self._lock:
+                renewals = list(self._renewals)
+                if not renewals:
+                    self._thread = None
+                    return
+            for renew in renewals:
+                try:
+                    renew()
+                except DatabaseUnavailable as error:
+                    log.debug("Could not renew a lease: %s", error)
+                except Exception:
+                    log.exception("Could not renew a lease")
