@@ -1,0 +1,74 @@
+"""A job queue and durable workflow engine on MySQL, MariaDB or SQLite.
+
+Names are loaded when first used, so importing this package costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .values.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from .api.builder import WorkflowBuilder as WorkflowBuilder
+    from .api.job_function import JobFunction as JobFunction
+    from .api.jobs import JobInfo as JobInfo
+    from .app import Queuety as Queuety
+    from .jobs.current import Current as Current
+    from .jobs.current import current as current
+    from .runtime.artifacts import Artifact as Artifact
+    from .values.errors import BudgetExceeded as BudgetExceeded
+    from .values.errors import ConfigurationError as ConfigurationError
+    from .values.errors import DatabaseError as DatabaseError
+    from .values.errors import DatabaseUnavailable as DatabaseUnavailable
+    from .values.errors import DoNotRetry as DoNotRetry
+    from .values.errors import InvalidArgument as InvalidArgument
+    from .values.errors import InvalidState as InvalidState
+    from .values.errors import JobTimeout as JobTimeout
+    from .values.errors import NotFound as NotFound
+    from .values.errors import QueuetyError as QueuetyError
+    from .values.errors import Snooze as Snooze
+    from .values.errors import WaitTimeout as WaitTimeout
+    from .values.settings import Settings as Settings
+    from .values.statuses import JobStatus as JobStatus
+    from .values.statuses import Priority as Priority
+    from .values.statuses import WorkflowStatus as WorkflowStatus
+    from .workflows.status import WorkflowRun as WorkflowRun
+
+_HOMES = {
+    "Artifact": "runtime.artifacts",
+    "BudgetExceeded": "values.errors",
+    "ConfigurationError": "values.errors",
+    "Current": "jobs.current",
+    "DatabaseError": "values.errors",
+    "DatabaseUnavailable": "values.errors",
+    "DoNotRetry": "values.errors",
+    "InvalidArgument": "values.errors",
+    "InvalidState": "values.errors",
+    "JobFunction": "api.job_function",
+    "JobInfo": "api.jobs",
+    "JobStatus": "values.statuses",
+    "JobTimeout": "values.errors",
+    "NotFound": "values.errors",
+    "Priority": "values.statuses",
+    "Queuety": "app",
+    "QueuetyError": "values.errors",
+    "Settings": "values.settings",
+    "Snooze": "values.errors",
+    "WaitTimeout": "values.errors",
+    "WorkflowBuilder": "api.builder",
+    "WorkflowRun": "workflows.status",
+    "WorkflowStatus": "values.statuses",
+    "current": "jobs.current",
+}
+
+if not TYPE_CHECKING:
+    __all__ = ["__version__", *_HOMES]
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'queuety' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,202 @@
+"""`app.workflow(name)`: defines a workflow step by step."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Self, Unpack
+
+from ..values import limits, phpjson
+from ..values.errors import InvalidArgument
+from ..values.options import Options
+from ..workflows.steps.for_each import MODES
+from .blueprint import Blueprint, StepsOf
+from .builder_base import Named, choice, optional_key, total_seconds
+from .builder_waits import WaitSteps
+
+log = logging.getLogger("queuety")
+
+
+class RepeatOptions(Options, total=False):
+    expected: Any
+    """The value under `state_key` that counts as a match. By default, True."""
+    condition: Named | None
+    """`condition(state) -> bool`, in place of `state_key`."""
+    max_iterations: int | None
+    """Fail the run if it would jump back more often than this."""
+    name: str | None
+
+
+class StartOptions(Options, total=False):
+    payload_key: str
+    """Where a child finds an item that is not a dict."""
+    inherit_state: bool
+    group_key: str | None
+    name: str | None
+
+
+class WorkflowBuilder(WaitSteps):
+    """Immutable: each method returns a new builder, so one can be extended or dispatched many times."""
+
+    def then(
+        self,
+        handler: Named,
+        name: str | None = None,
+        *,
+        payload: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Run `handler(state)`, and lay the dict that it returns over the state."""
+        fields: dict[str, Any] = {"class": self._named(handler, "step")}
+        if payload:
+            fields["payload"] = phpjson.normalize_map(payload, what="payload")
+        return self._add("single", name, str(self._index), options, **fields)
+
+    def parallel(self, handlers: Sequence[Named], *, name: str | None = None, **options: Unpack[Options]) -> Self:
+        """Run several steps at once, and go on when all have succeeded."""
+        if not isinstance(handlers, (list, tuple)) or not handlers:
+            raise InvalidArgument("parallel needs a list with at least one handler.")
+        branches = tuple(self._named(handler, "step") for handler in handlers)
+        return self._add("parallel", name, str(self._index), options, handlers=branches)
+
+    def for_each(
+        self,
+        items_key: str,
+        handler: Named,
+        result_key: str | None = None,
+        *,
+        mode: str = "all",
+        quorum: int | None = None,
+        reducer: Named | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Run `handler(state, item, index)` for each item of `state[items_key]`.
+
+        The mode is `all`, `first_success`, `quorum`, or `settled`, which runs every item whatever fails.
+        `reducer(state, aggregate)` can turn the results into other output.
+        """
+        fields = {
+            "items_key": limits.text(items_key, "items_key", limits.NAME),
+            "class": self._named(handler, "item"),
+            "result_key": optional_key(result_key, "result_key"),
+            "mode": choice(mode, MODES, "mode"),
+            "quorum": None if quorum is None else limits.whole(quorum, "quorum", 1),
+            "reducer_class": None if reducer is None else self._named(reducer, "hook"),
+        }
+        return self._add("for_each", name, str(self._index), options, **fields)
+
+    def delay(
+        self,
+        seconds: float | timedelta = 0,
+        *,
+        minutes: float = 0,
+        hours: float = 0,
+        days: float = 0,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Wait, holding no worker."""
+        earlier = sum(plan.fields["type"] == "delay" for plan in self._plan.steps)
+        return self._add(
+            "delay",
+            name,
+            f"delay_{earlier}",
+            options,
+            delay_seconds=total_seconds(seconds, minutes, hours, days),
+        )
+
+    def repeat_until(self, target_step: str, state_key: str | None = None, **options: Unpack[RepeatOptions]) -> Self:
+        """Go back to an earlier step until `state[state_key]` is `expected`, or a `condition` holds."""
+        return self._repeat("until", target_step, state_key, dict(options))
+
+    def repeat_while(self, target_step: str, state_key: str | None = None, **options: Unpack[RepeatOptions]) -> Self:
+        """Go back to an earlier step while `state[state_key]` is `expected`, or a `condition` holds."""
+        return self._repeat("while", target_step, state_key, dict(options))
+
+    def run_workflow(
+        self,
+        workflow_name: str,
+        builder: "WorkflowBuilder",
+        *,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Run a child on this run's state, wait for it, and take its state back."""
+        child = _blueprint(builder)
+        if child != Blueprint(child.name, child.steps, child.queue, child.priority, child.max_attempts):
+            log.warning(
+                "run_workflow keeps only the steps, queue, priority and attempts of %r. "
+                "For a child with its own budgets, deadline or hooks, use start_workflows.",
+                child.name,
+            )
+        fields = {
+            "workflow_name": limits.text(workflow_name, "workflow's name", limits.NAME),
+            "workflow_steps": StepsOf(child),
+            "workflow_queue": child.queue,
+            "workflow_priority": child.priority,
+            "workflow_max_attempts": child.max_attempts,
+        }
+        return self._add("run_workflow", name, str(self._index), options, **fields)
+
+    def start_workflows(
+        self,
+        items_key: str,
+        builder: "WorkflowBuilder",
+        result_key: str = "started_workflow_ids",
+        **options: Unpack[StartOptions],
+    ) -> Self:
+        """Start an independent run for each item of `state[items_key]`, and go on with their ids."""
+        return self._start(
+            items_key,
+            builder,
+            result_key,
+            f"start_workflows_{self._index}",
+            {"payload_key": "item", **options},
+        )
+
+    def start_agents(
+        self,
+        items_key: str,
+        builder: "WorkflowBuilder",
+        result_key: str = "agent_workflow_ids",
+        **options: Unpack[StartOptions],
+    ) -> Self:
+        """`start_workflows` with the defaults that match `wait_for_agents`."""
+        return self._start(items_key, builder, result_key, "start_agents", {"payload_key": "agent_task", **options})
+
+    def _repeat(self, mode: str, target_step: str, state_key: str | None, options: dict[str, Any]) -> Self:
+        target = limits.text(target_step, "target_step", limits.KEY)
+        earlier = [plan.fields["name"] for plan in self._plan.steps]
+        if target not in earlier:
+            raise InvalidArgument(
+                f"{target!r} is not the name of an earlier step. Those are: {', '.join(earlier) or 'none'}."
+            )
+        condition, most = options.pop("condition", None), options.pop("max_iterations", None)
+        if (state_key is None) == (condition is None):
+            raise InvalidArgument(f"repeat_{mode} needs either a state_key or a condition.")
+        fields = {
+            "repeat_mode": mode,
+            "target_step": target,
+            "state_key": None if state_key is None else limits.text(state_key, "state_key", limits.NAME),
+            "expected": phpjson.normalize(options.pop("expected", True), what="expected"),
+            "condition_class": None if condition is None else self._named(condition, "hook"),
+            "max_iterations": None if most is None else limits.whole(most, "max_iterations", 1),
+        }
+        return self._add("repeat", options.pop("name", None), f"repeat_{mode}_{self._index}", options, **fields)
+
+    def _start(self, items_key: str, builder: Any, result_key: str, default: str, options: dict[str, Any]) -> Self:
+        fields = {
+            "items_key": limits.text(items_key, "items_key", limits.NAME),
+            "result_key": limits.text(result_key, "result_key", limits.NAME),
+            "payload_key": limits.text(options.pop("payload_key"), "payload_key", limits.NAME),
+            "inherit_state": bool(options.pop("inherit_state", True)),
+            "group_key": optional_key(options.pop("group_key", None), "group_key"),
+            "workflow_definition": _blueprint(builder),
+        }
+        return self._add("start_workflows", options.pop("name", None), default, options, **fields)
+
+
+def _blueprint(builder: Any) -> Blueprint:
+    if not isinstance(builder, WorkflowBuilder) or not builder._plan.steps:
+        raise InvalidArgument("A child workflow is given as app.workflow(name) with at least one step.")
+    return builder._plan

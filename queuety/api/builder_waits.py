@@ -1,0 +1,197 @@
+"""The workflow builder's steps that wait: for signals, for people and for other runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, Unpack
+
+from ..values import limits, phpjson
+from ..values.errors import InvalidArgument
+from ..values.options import Options
+from .builder_base import BuilderBase, choice, optional_key
+
+
+class SignalOptions(Options, total=False):
+    match_payload: Mapping[str, Any] | None
+    """Only a signal whose data has these values counts."""
+    correlation_key: str | None
+    """Only a signal whose data has the same value as the state under this key counts."""
+
+
+class WaitSteps(BuilderBase):
+    def wait_for_signal(
+        self,
+        name: str,
+        result_key: str | None = None,
+        *,
+        step_name: str | None = None,
+        **options: Unpack[SignalOptions],
+    ) -> Self:
+        """Wait for one signal. Its data goes under `result_key`, or else into the state."""
+        return self.wait_for_signals([name], "all", result_key, name=step_name, **options)
+
+    def wait_for_signals(
+        self,
+        signal_names: Sequence[str],
+        mode: str = "all",
+        result_key: str | None = None,
+        *,
+        name: str | None = None,
+        **options: Unpack[SignalOptions],
+    ) -> Self:
+        """Wait for `all` of several signals, or for `any`."""
+        return self._signals(signal_names, mode, result_key, name, None, options)
+
+    def wait_for_approval(
+        self,
+        *,
+        signal_name: str = "approval",
+        result_key: str | None = "approval",
+        name: str | None = None,
+        **options: Unpack[SignalOptions],
+    ) -> Self:
+        """Wait for a person to approve. Rejecting cancels the run."""
+        return self._signals([signal_name], "all", result_key, name, "approval", options)
+
+    def wait_for_input(
+        self,
+        *,
+        signal_name: str = "input",
+        result_key: str | None = "input",
+        name: str | None = None,
+        **options: Unpack[SignalOptions],
+    ) -> Self:
+        """Wait for a person to send data."""
+        return self._signals([signal_name], "all", result_key, name, "input", options)
+
+    def wait_for_decision(
+        self,
+        *,
+        approve_signal: str = "approved",
+        reject_signal: str = "rejected",
+        result_key: str | None = "decision",
+        name: str | None = None,
+        **options: Unpack[SignalOptions],
+    ) -> Self:
+        """Wait for a yes or a no, and go on with `{outcome, signal, data}` either way."""
+        return self._signals([approve_signal, reject_signal], "any", result_key, name, "decision", options)
+
+    def wait_for_workflow(
+        self,
+        workflow: int | str,
+        result_key: str | None = None,
+        *,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Wait for one run, given by its id or by the state key that holds its id."""
+        source = workflow if isinstance(workflow, str) else [workflow]
+        return self._workflows(source, None, "all", None, result_key, name, "wait_for_workflow", options)
+
+    def wait_for_workflows(
+        self,
+        workflows: Sequence[int] | str,
+        mode: str = "all",
+        result_key: str | None = None,
+        *,
+        name: str | None = None,
+        quorum: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Wait for `all`, `any` or a `quorum` of runs, given by their ids or by the state key that holds them."""
+        return self._workflows(
+            workflows, None, mode, quorum, result_key, name, f"wait_for_workflows_{self._index}", options
+        )
+
+    def wait_for_workflow_group(
+        self,
+        group_key: str,
+        *,
+        mode: str = "all",
+        quorum: int | None = None,
+        result_key: str | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Wait for the runs that `start_workflows` started with this `group_key`."""
+        default = f"wait_for_workflow_group_{self._index}"
+        return self._workflows(None, group_key, mode, quorum, result_key, name, default, options)
+
+    def wait_for_agents(
+        self,
+        workflows: Sequence[int] | str = "agent_workflow_ids",
+        *,
+        mode: str = "all",
+        result_key: str | None = "agent_results",
+        name: str | None = None,
+        quorum: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """`wait_for_workflows` with the defaults that match `start_agents`."""
+        return self._workflows(workflows, None, mode, quorum, result_key, name, "wait_for_agents", options)
+
+    def wait_for_agent_group(
+        self,
+        group_key: str = "agents",
+        *,
+        mode: str = "all",
+        quorum: int | None = None,
+        result_key: str | None = "agent_results",
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """`wait_for_workflow_group` with the defaults for agents."""
+        return self._workflows(None, group_key, mode, quorum, result_key, name, "wait_for_agent_group", options)
+
+    def _signals(
+        self,
+        given: Sequence[str],
+        mode: str,
+        result_key: str | None,
+        name: str | None,
+        gate: str | None,
+        options: Mapping[str, Any],
+    ) -> Self:
+        if isinstance(given, str) or not given:
+            raise InvalidArgument("A wait for signals needs a list with at least one name.")
+        names = list(dict.fromkeys(limits.text(each, "signal's name", limits.NAME) for each in given))
+        if gate == "decision" and len(names) < 2:
+            raise InvalidArgument("A decision needs two different signals, one to approve and one to reject.")
+        default = f"wait_for_{gate or names[0]}" if gate or len(names) == 1 else f"wait_for_signals_{self._index}"
+        rest = dict(options)
+        fields = {
+            "signal_name": names[0],
+            "signal_names": names,
+            "wait_mode": choice(mode, ("all", "any"), "mode of a wait for signals"),
+            "result_key": optional_key(result_key, "result_key"),
+            "match_payload": phpjson.normalize_map(rest.pop("match_payload", None), what="match_payload") or [],
+            "correlation_key": optional_key(rest.pop("correlation_key", None), "correlation_key"),
+            "human_wait": gate,
+            "decision_map": dict(zip(names, ("approved", "rejected"), strict=True)) if gate == "decision" else None,
+        }
+        return self._add("wait_for_signal", name, default[: limits.KEY], rest, **fields)
+
+    def _workflows(
+        self,
+        source: Sequence[int] | str | None,
+        group: str | None,
+        mode: str,
+        quorum: int | None,
+        result_key: str | None,
+        name: str | None,
+        default: str,
+        options: Mapping[str, Any],
+    ) -> Self:
+        ids = None
+        if isinstance(source, (list, tuple)):
+            ids = list(dict.fromkeys(limits.whole(each, "A workflow's id", 1) for each in source))
+            if not ids:
+                raise InvalidArgument("A wait for workflows needs at least one id, or the state key that holds them.")
+        is_key = ids is None and group is None
+        fields = {
+            "workflow_ids": ids,
+            "workflow_id_key": limits.text(source, "state key that holds the ids", limits.NAME) if is_key else None,
+            "workflow_group_key": None if group is None else limits.text(group, "group_key", limits.NAME),
+            "wait_mode": choice(mode, ("all", "any", "quorum"), "mode"),
+            "quorum": limits.whole(quorum, "quorum", 1) if mode == "quorum" else None,
+            "result_key": optional_key(result_key, "result_key"),
+        }
+        return self._add("wait_for_workflows", name, default, options, **fields)

@@ -1,0 +1,105 @@
+"""Works out which database, tables and settings an app uses. Code outranks the environment, and that a site."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Engine
+
+from ..store.install import table_names
+from ..values.errors import ConfigurationError
+from ..values.options import BACKOFFS
+from ..values.settings import Settings
+
+if TYPE_CHECKING:
+    from ..wordpress import Site
+
+DEFAULT_DATABASE = "sqlite:///queuety.db"
+DEFAULT_PREFIX = "wp_"
+
+_DEFAULTS = Settings()
+_SWITCHES = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the code and the flags have asked for. None leaves it open."""
+
+    database: str | Engine | None = field(default=None, repr=False)
+    prefix: str | None = None
+    wp_config: str | PathLike[str] | None = None
+    site: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def overridden(self, *, settings: Settings | None, **given: Any) -> "Request":
+        given = {name: value for name, value in given.items() if value is not None}
+        if "wp_config" in given:
+            given.setdefault("database", None)
+        chosen = {each.name: getattr(settings or _DEFAULTS, each.name) for each in fields(Settings)}
+        changed = {name: value for name, value in chosen.items() if value != getattr(_DEFAULTS, name)}
+        return replace(self, **given, settings={**self.settings, **changed})
+
+
+@dataclass(frozen=True)
+class Configuration:
+    database: str | Engine = field(repr=False)
+    """The URL, password included, or the engine."""
+    prefix: str
+    tables: Mapping[str, str]
+    """Base name to full name."""
+    settings: Settings
+    site: "Site | None"
+    """The WordPress site that the rest came from, if one was given."""
+
+
+def resolve(request: Request) -> Configuration:
+    database, wp_config = request.database, request.wp_config
+    if database is None and wp_config is None:
+        database, wp_config = (
+            os.environ.get("QUEUETY_DATABASE_URL") or None,
+            os.environ.get("QUEUETY_WP_CONFIG") or None,
+        )
+    prefix = os.environ.get("QUEUETY_PREFIX") if request.prefix is None else request.prefix
+    site = None
+    if wp_config is not None:
+        from ..wordpress import read_site
+
+        site = read_site(wp_config, site=request.site, prefix=prefix, need_database=database is None)
+        database, prefix = database or site.url(), site.prefix
+    elif request.site is not None:
+        raise ConfigurationError("--site chooses a site of a WordPress network, so it needs --wp-config.")
+    prefix = DEFAULT_PREFIX if prefix is None else prefix
+    settings = replace(site.settings if site else _DEFAULTS, **_from_environment() | dict(request.settings))
+    _check(settings)
+    return Configuration(database or DEFAULT_DATABASE, prefix, table_names(prefix, settings), settings, site)
+
+
+def _from_environment() -> dict[str, Any]:
+    """Each setting that is not a mapping can be given as QUEUETY_<NAME>."""
+    values: dict[str, Any] = {}
+    for each in fields(Settings):
+        variable, kind = f"QUEUETY_{each.name.upper()}", str(each.type)
+        if (text := os.environ.get(variable)) is None or "Mapping" in kind:
+            continue
+        try:
+            if "tuple" in kind:
+                values[each.name] = tuple(filter(None, map(str.strip, text.split(","))))
+            elif "bool" in kind:
+                values[each.name] = _SWITCHES[text.strip().lower()]
+            else:
+                values[each.name] = float(text) if "float" in kind else int(text) if "int" in kind else text
+        except (KeyError, ValueError):
+            raise ConfigurationError(
+                f"{variable} must be {'true or false' if 'bool' in kind else 'a number'}."
+            ) from None
+    return values
+
+
+def _check(settings: Settings) -> None:
+    for name in ("lease_seconds", "poll_interval", "read_timeout"):
+        if not 0 < getattr(settings, name) <= 86400:
+            raise ConfigurationError(f"The setting {name} must be above 0 seconds, and at most a day.")
+    if settings.retry_backoff not in BACKOFFS:
+        raise ConfigurationError(f"The setting retry_backoff must be one of {', '.join(BACKOFFS)}.")

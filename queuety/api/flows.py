@@ -1,0 +1,168 @@
+"""`app.flows`: registering, checking, starting and inspecting graph flows."""
+
+import builtins
+import os
+import time
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from .. import store
+from ..flows import advice, catalog, detail, document, mermaid, start
+from ..flows.attempt import FlowAttempt
+from ..flows.detail import FlowRun, FlowSummary
+from ..flows.document import FlowValidation
+from ..flows.limits import MAX_DOCUMENT_BYTES
+from ..flows.model import Flow
+from ..flows.steps import HANDLER
+from ..jobs.attempt import Attempt
+from ..runtime.unit import Unit
+from ..values import limits, textfile
+from ..values.errors import InvalidArgument, NotFound
+from ..values.options import JobOptions
+from ..values.statuses import WorkflowStatus
+from ..worker.claimer import Focus
+from ..worker.worker import Worker
+from ..workflows import control
+from ..workflows.run import Run, Runs
+from .checks import member, row_id
+from .hub import Hub
+
+Source = Mapping[str, Any] | PathLike[str] | str
+"""A document, the path of a JSON file that holds one, or the name of a registered flow."""
+
+
+class Flows:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def register(self, flow: Source, *, queue: str | None = None) -> str:
+        """Make a flow known to this process by its `name`, and return that.
+
+        It can then be started by name, be a `subflow`, and be a workflow's step as `flow:<name>`.
+        """
+        source = _read(flow) if isinstance(flow, (str, PathLike)) else flow
+        compiled = document.compile_flow(source)
+        if not source.get("name"):
+            raise InvalidArgument('A flow needs a "name" to be registered.')
+        catalog.add(self._hub.registry, compiled, JobOptions.checked({"queue": queue}))
+        return compiled.name
+
+    def names(self) -> builtins.list[str]:
+        """The names of the registered flows."""
+        return catalog.names(self._hub.registry)
+
+    def validate(self, flow: Source) -> FlowValidation:
+        """Every error and warning in a document. It does not touch the database."""
+        handlers, flows = self._hub.registry.names("node"), self.names()
+        known = advice.Known(handlers, flows) if handlers or flows else None
+        return document.validate(self._document(flow), known)
+
+    def graph(self, flow: Source) -> str:
+        """The flow as a Mermaid flowchart."""
+        return mermaid.render(self._compiled(flow))
+
+    def start(
+        self,
+        flow: Source,
+        input: Mapping[str, Any] | None = None,
+        *,
+        version: str | None = None,
+        idempotency_key: str | None = None,
+        queue: str | None = None,
+        priority: int | str | None = None,
+        connection: Any = None,
+    ) -> int:
+        """Start a run for a worker to pick up, and return its id. `input` is laid over the flow's variables."""
+        compiled, runtime = self._compiled(flow), self._hub.runtime
+        variables = start.variables(compiled, {} if input is None else input)
+        given = JobOptions.checked({"queue": queue, "priority": priority})
+        usual = catalog.queue_of(runtime.registry, compiled.name) or runtime.settings.default_queue
+        options = {
+            "queue": given.queue or usual,
+            "priority": given.priority,
+            "definition_version": None if version is None else limits.text(version, "version", limits.KEY),
+        }
+        key = None if idempotency_key is None else limits.text(idempotency_key, "idempotency key", limits.KEY)
+        return runtime.transact(lambda unit: start.run(unit, compiled, variables, options, key), connection)
+
+    def run(self, flow: Source, input: Mapping[str, Any] | None = None, **options: Any) -> FlowRun:
+        """Start a run, with the options of `start`, and work on it here until it ends. No other job is run."""
+        self._require_handlers(self._compiled(flow), set())
+        run_id, runtime = self.start(flow, input, **options), self._hub.runtime
+
+        def current() -> Run:
+            return runtime.read(lambda unit: Run.from_row(detail.row_of(unit, run_id)))
+
+        def is_its_own(attempt: Attempt) -> bool:
+            return isinstance(attempt, FlowAttempt) and attempt.root_id == run_id
+
+        queues = [current().queue, *filter(None, (catalog.queue_of(runtime.registry, name) for name in self.names()))]
+        worker = Worker(runtime, queues, handle_signals=False, focus=Focus((HANDLER,), is_its_own))
+        while not current().status.finished:
+            if not worker.flush():
+                time.sleep(0.1)
+        return self.inspect(run_id)
+
+    def inspect(self, run_id: int) -> FlowRun:
+        """A run with its visits and notices."""
+        return self._hub.runtime.read(lambda unit: detail.describe(unit, row_id(run_id)))
+
+    def document(self, run_id: int) -> dict[str, Any]:
+        """The document that a run started with, its layout included."""
+        return self._hub.runtime.read(lambda unit: detail.document(unit, row_id(run_id)))
+
+    def list(
+        self,
+        *,
+        status: str | None = None,
+        name: str | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> builtins.list[FlowSummary]:
+        """Runs, newest first. `before` is the id to go on from."""
+        given = {"status": status and member(WorkflowStatus, status), "name": name}
+        filters = {column: value for column, value in given.items() if value is not None}
+        page = None if before is None else row_id(before), limits.whole(limit, "limit", 1)
+        return [*map(detail.summary, self._hub.runtime.db.read(lambda tx: store.flows.runs(tx, filters, *page)))]
+
+    def cancel(self, run_id: int, reason: str | None = None) -> None:
+        """End a run and its subflows. What its nodes have done stays done."""
+
+        def cancel(unit: Unit) -> None:
+            detail.row_of(unit, row_id(run_id))
+            control.cancel(unit, unit.part(Runs).require(run_id), reason, force=False)
+
+        self._hub.runtime.transact(cancel)
+
+    def _registered(self, source: Source) -> Flow | None:
+        return catalog.find(self._hub.registry, source) if isinstance(source, str) else None
+
+    def _compiled(self, source: Source) -> Flow:
+        return self._registered(source) or document.compile_flow(self._document(source))
+
+    def _document(self, source: Source) -> Any:
+        if flow := self._registered(source):
+            return textfile.parse_json(flow.text, "flow")
+        if isinstance(source, str) and not (source.lower().endswith(".json") or os.access(source, os.F_OK)):
+            known = ", ".join(self.names()) or "none (is the app given, with --app?)"
+            raise NotFound(f"There is no file and no registered flow named {source!r:.200}. Registered: {known}.")
+        return _read(source) if isinstance(source, (str, PathLike)) else source
+
+    def _require_handlers(self, flow: Flow, seen: set[str]) -> None:
+        """A worker leaves alone a run whose handlers it lacks, so waiting for one here would never end."""
+        names = [name for name in start.needs(flow) if name not in seen]
+        seen.update(names)
+        if missing := [name for name in names if name not in self._hub.registry]:
+            raise NotFound(
+                f"The flow {flow.name!r} needs {', '.join(missing[:10])}, which this process does not have. "
+                "Give it the app (--app), and register handlers with @app.node and flows with app.flows.register."
+            )
+        for name in names:
+            if subflow := self._registered(name.removeprefix(catalog.PREFIX)):
+                self._require_handlers(subflow, seen)
+
+
+def _read(path: str | PathLike[str]) -> Any:
+    # Room for a document at the limit that is indented and saved as UTF-16.
+    return textfile.read_json(path, what="flow file", max_bytes=8 * MAX_DOCUMENT_BYTES)

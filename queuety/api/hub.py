@@ -1,0 +1,51 @@
+"""What the parts of one app share: its handlers, and a runtime that is made when first needed."""
+
+import threading
+from typing import Any
+
+from ..runtime.core import Runtime
+from ..runtime.registry import Registry
+from ..store.database import Database
+from ..worker.kinds import CHORES
+from .configuration import Configuration, Request, resolve
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.registry = Registry()
+        self.request = Request()
+        self._configuration: Configuration | None = None
+        self._runtime: Runtime | None = None
+        self._lock = threading.RLock()
+
+    def configure(self, **given: Any) -> None:
+        self.reset(self.request.overridden(**given))
+
+    def reset(self, request: Request) -> None:
+        with self._lock:
+            self.close()
+            self.request, self._configuration = request, None
+
+    @property
+    def configuration(self) -> Configuration:
+        with self._lock:
+            if self._configuration is None:
+                self._configuration = resolve(self.request)
+            return self._configuration
+
+    @property
+    def runtime(self) -> Runtime:
+        if runtime := self._runtime:
+            return runtime
+        with self._lock:
+            if self._runtime is None:
+                chosen = self.configuration
+                database = Database(chosen.database, chosen.prefix, chosen.settings)
+                self._runtime = Runtime(database, self.registry, chosen.settings, CHORES)
+            return self._runtime
+
+    def close(self) -> None:
+        with self._lock:
+            if self._runtime:
+                self._runtime.db.close()
+            self._runtime = None

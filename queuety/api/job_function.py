@@ -1,0 +1,71 @@
+"""A function that `@app.job` has registered."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import update_wrapper
+from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from ..jobs import arguments
+from ..jobs.dispatch import JobCall, checked_call, dispatch
+from ..runtime.registry import Handler, Middleware
+from ..values.options import Options
+from .hub import Hub
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class HandlerKeywords(Options, total=False):
+    name: str | None
+    """What rows call the handler. By default, `module.function`."""
+    middleware: Sequence[Middleware] | None
+
+
+class JobKeywords(HandlerKeywords, total=False):
+    failed: Callable[..., Any] | None
+    """Called with `(payload, error_message)` once the job is buried."""
+
+
+class DispatchOptions(Options, total=False):
+    unique: bool
+    """While an open job has the same handler and payload, return its id and add nothing."""
+    after: int | None
+    """The id of a job that must complete first."""
+    connection: Any
+    """A SQLAlchemy connection or session. The job then commits or rolls back with that transaction."""
+
+
+class JobFunction(Generic[P, R]):
+    """Calling it runs the function here and now. `dispatch` queues that call for a worker."""
+
+    def __init__(self, hub: Hub, handler: Handler) -> None:
+        update_wrapper(self, handler.function)
+        self.name = handler.name
+        self._handler = handler
+        self._hub = hub
+        self._given: dict[str, Any] = {}
+        self._template = JobCall(handler.name, {})
+        self._connection: Any = None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self._handler.function(*args, **kwargs)
+        return result
+
+    def options(self, **options: Unpack[DispatchOptions]) -> Self:
+        """The same job, with other options for its dispatch."""
+        other = copy(self)
+        other._given = self._given | options
+        other._connection = other._given.pop("connection", self._connection)
+        other._template = checked_call(self.name, {}, other._given)
+        return other
+
+    def dispatch(self, *args: P.args, **kwargs: P.kwargs) -> int:
+        """Queue the call, and return the job's id."""
+        call = self.prepare(*args, **kwargs)
+        return self._hub.runtime.transact(lambda unit: dispatch(unit, [call]), self._connection)[0]
+
+    def prepare(self, *args: P.args, **kwargs: P.kwargs) -> JobCall:
+        """The call as a value, for `app.jobs.dispatch_many`, a batch or a chain."""
+        template = self._template
+        payload = arguments.to_payload(self._handler, args, kwargs)
+        return JobCall(template.handler, payload, template.options, template.unique, template.after)

@@ -1,0 +1,209 @@
+"""`app.jobs`: dispatching, inspecting and steering jobs and their queues."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Unpack
+
+from .. import store
+from ..jobs import arguments
+from ..jobs.dispatch import JobCall, checked_call, dispatch
+from ..values import clock, limits, phpjson
+from ..values.errors import InvalidArgument
+from ..values.lease import Heartbeat
+from ..values.rows import Row
+from ..values.statuses import JobStatus
+from ..worker import intervention, recovery
+from .checks import member, row_id
+from .hub import Hub
+from .job_function import DispatchOptions
+
+Call = JobCall | Mapping[str, Any]
+"""`job.prepare(...)`, or a dict with `handler` and, as needed, `payload` and options."""
+
+_RETRIES_PER_PASS = 500
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """A row of `jobs`."""
+
+    id: int
+    queue: str
+    handler: str
+    payload: Any
+    payload_hash: str | None
+    priority: int
+    status: JobStatus
+    attempts: int
+    max_attempts: int
+    available_at: datetime
+    reserved_at: datetime | None
+    completed_at: datetime | None
+    failed_at: datetime | None
+    error_message: str | None
+    workflow_id: int | None
+    step_index: int | None
+    depends_on: int | None
+    batch_id: int | None
+    concurrency_group: str | None
+    concurrency_limit: int | None
+    cost_units: int
+    progress: dict[str, Any]
+    """What the handler last reported with `heartbeat`."""
+    created_at: datetime
+
+    @classmethod
+    def from_row(cls, row: Row) -> "JobInfo":
+        values: Row = clock.all_aware(row) | {
+            "status": JobStatus(row["status"]),
+            "payload": phpjson.decode_or_text(row["payload"]) or {},
+        }
+        progress = Heartbeat.read(values.pop("heartbeat_data")).progress
+        return cls(**values, progress=dict(progress))
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """A row of `logs`."""
+
+    id: int
+    job_id: int | None
+    workflow_id: int | None
+    step_index: int | None
+    handler: str
+    queue: str
+    event: str
+    attempt: int | None
+    duration_ms: int | None
+    memory_peak_kb: int | None
+    error_message: str | None
+    error_class: str | None
+    error_trace: str | None
+    context: Any
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class JobCounts:
+    pending: int = 0
+    processing: int = 0
+    completed: int = 0
+    failed: int = 0
+    buried: int = 0
+
+
+def to_call(hub: Hub, given: Call) -> JobCall:
+    """A call from either form, checked against the handler's signature if this process has it."""
+    if isinstance(given, JobCall):
+        return given
+    if not isinstance(given, Mapping) or "handler" not in given:
+        raise InvalidArgument("A job is given as job.prepare(...), or as a dict with `handler` and `payload`.")
+    options = dict(given)
+    name = options.pop("handler")
+    call = checked_call(getattr(name, "name", name), options.pop("payload", None), options)
+    if (handler := hub.registry.get(call.handler)) and handler.kind == "job":
+        arguments.to_payload(handler, (), call.payload)
+    elif handler:
+        raise InvalidArgument(f"{call.handler} is registered with @app.{handler.kind}, so it cannot run as a job.")
+    return call
+
+
+class Jobs:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def dispatch(
+        self, handler: str, payload: Mapping[str, Any] | None = None, **options: Unpack[DispatchOptions]
+    ) -> int:
+        """Queue a job by its handler's name, and return its id."""
+        connection = options.pop("connection", None)
+        return self.dispatch_many([{"handler": handler, "payload": payload, **options}], connection=connection)[0]
+
+    def dispatch_many(self, calls: Iterable[Call], *, connection: Any = None) -> list[int]:
+        """Queue all of these jobs or none, and return their ids in order."""
+        checked = [to_call(self._hub, call) for call in calls]
+        return self._hub.runtime.transact(lambda unit: dispatch(unit, checked), connection) if checked else []
+
+    def get(self, job_id: int) -> JobInfo | None:
+        row = self._hub.runtime.db.read(lambda tx: store.jobs.get(tx, row_id(job_id)))
+        return None if row is None else JobInfo.from_row(row)
+
+    def stats(self, queue: str | None = None) -> JobCounts:
+        return JobCounts(**self._hub.runtime.db.read(lambda tx: store.jobs.counts(tx, queue)))
+
+    def logs(
+        self,
+        *,
+        job_id: int | None = None,
+        workflow_id: int | None = None,
+        handler: str | None = None,
+        event: str | None = None,
+        since: datetime | None = None,
+        limit: int = 50,
+    ) -> list[LogEntry]:
+        """The newest log rows that match every filter given, oldest first. A `since` with no zone is UTC."""
+        filters = _given(job_id=job_id, workflow_id=workflow_id, handler=handler, event=event)
+        if since and since.tzinfo:
+            since = since.astimezone(UTC).replace(tzinfo=None)
+        most = limits.whole(limit, "limit", 1)
+        rows = self._hub.runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
+        return [LogEntry(**clock.all_aware(row) | {"context": phpjson.decode_or_text(row["context"])}) for row in rows]
+
+    def retry(self, job_id: int) -> None:
+        """Give a buried job one more attempt, or end a pending one's wait."""
+        self._hub.runtime.transact(partial(intervention.retry, job_id=row_id(job_id)))
+
+    def retry_buried(self) -> int:
+        """Retry every buried job that can still run, and return how many. Steps are retried through their workflow."""
+        runtime, count, after = self._hub.runtime, 0, 0
+        while ids := runtime.db.read(partial(store.jobs.buried_after, after=after, limit=_RETRIES_PER_PASS)):
+            count += runtime.transact(partial(intervention.retry_all, ids=ids))
+            after = ids[-1]
+        return count
+
+    def bury(self, job_id: int, error_message: str = "Buried by hand.") -> None:
+        """Give up on an open job, with all that follows from a last failure."""
+        self._hub.runtime.transact(partial(intervention.bury, job_id=row_id(job_id), message=error_message))
+
+    def delete(self, job_id: int) -> bool:
+        """Remove a job, and tell whether there was one."""
+        return self._hub.runtime.transact(partial(intervention.delete, job_id=row_id(job_id)))
+
+    def recover(self) -> int:
+        """Free the jobs of workers that have died, and return how many. Running workers do this by themselves."""
+        runtime = self._hub.runtime
+        return recovery.recover(runtime, [*runtime.read(recovery.abandoned)])
+
+    def pause(self, queue: str) -> None:
+        """Stop workers from taking jobs off a queue. Dispatching to it goes on."""
+        name = limits.text(queue, "queue name", limits.QUEUE)
+        self._hub.runtime.transact(lambda unit: store.jobs.pause_queue(unit.tx, name, unit.now))
+
+    def resume(self, queue: str) -> None:
+        name = limits.text(queue, "queue name", limits.QUEUE)
+        self._hub.runtime.db.write(lambda tx: store.jobs.resume_queue(tx, name))
+
+    def is_paused(self, queue: str) -> bool:
+        name = limits.text(queue, "queue name", limits.QUEUE)
+        return self._hub.runtime.db.read(lambda tx: store.jobs.is_paused(tx, name))
+
+    # Last, since from here on `list` would mean this method.
+    def list(
+        self,
+        *,
+        queue: str | None = None,
+        status: str | None = None,
+        before: int | None = None,
+        limit: int = 50,
+    ) -> list[JobInfo]:
+        """The newest jobs, or those older than the id `before`."""
+        filters = _given(queue=queue, status=status and member(JobStatus, status))
+        most = limits.whole(limit, "limit", 1)
+        rows = self._hub.runtime.db.read(lambda tx: store.jobs.newest(tx, filters, before, most))
+        return [JobInfo.from_row(row) for row in rows]
+
+
+def _given(**filters: Any) -> dict[str, Any]:
+    return {column: value for column, value in filters.items() if value is not None}

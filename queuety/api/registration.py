@@ -1,0 +1,54 @@
+"""What the decorators do: check a function and its options, and register it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..jobs import arguments
+from ..runtime.registry import Handler, Kind, default_name
+from ..values.errors import InvalidArgument
+from ..values.options import JobOptions
+from .hub import Hub
+from .job_function import HandlerKeywords, JobFunction
+
+__all__ = ["HandlerKeywords", "StepKeywords", "decorator"]
+
+_COMPANIONS = {"job": ("failed",), "step": ("on_complete",)}
+
+
+class StepKeywords(HandlerKeywords, total=False):
+    on_complete: Callable[..., Any] | None
+    """For a generator: turns `(state, chunks)` into the step's output."""
+
+
+def decorator(hub: Hub, kind: Kind, function: Any, options: dict[str, Any]) -> Any:
+    """Serves both `@app.step` and `@app.step(...)`."""
+    if isinstance(function, str):
+        raise InvalidArgument(f"Give the name by keyword: @app.{kind}(name={function!r}).")
+    rest = dict(options)
+    name, middleware = rest.pop("name", None), tuple(rest.pop("middleware", None) or ())
+    companions = {key: given for key in _COMPANIONS.get(kind, ()) if (given := rest.pop(key, None))}
+    checked = JobOptions.checked(rest)
+    register = partial(_register, hub, kind, name, checked, middleware, companions)
+    return register if function is None else register(function)
+
+
+def _register(
+    hub: Hub,
+    kind: Kind,
+    name: str | None,
+    options: JobOptions,
+    middleware: tuple[Any, ...],
+    companions: dict[str, Any],
+    function: Any,
+) -> Any:
+    if not all(map(callable, (function, *middleware, *companions.values()))):
+        raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its middleware and hooks.")
+    name = default_name(function) if name is None else name
+    own = {key: Handler(name, "hook", companion) for key, companion in companions.items()}
+    handler = Handler(name, kind, function, options, middleware, own)
+    if kind != "job":
+        hub.registry.add(handler)
+        return function
+    arguments.check_function(handler)
+    return JobFunction(hub, hub.registry.add(handler))

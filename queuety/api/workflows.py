@@ -1,0 +1,264 @@
+"""`app.workflows`: starting, inspecting and steering runs."""
+
+import time
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from .. import store
+from ..runtime import artifacts
+from ..runtime.artifacts import Artifact
+from ..runtime.unit import Unit
+from ..values import clock, limits, phpjson, textfile
+from ..values.errors import InvalidArgument, NotFound, WaitTimeout
+from ..values.statuses import WorkflowStatus
+from ..workflows import budgets, control, export, replay, signals, start, time_travel
+from ..workflows.run import Runs, not_found
+from ..workflows.status import WorkflowEvent, WorkflowRun, describe
+from . import definition_file
+from .builder import WorkflowBuilder
+from .checks import member, row_id
+from .hub import Hub
+
+Definition = WorkflowBuilder | Mapping[str, Any] | PathLike[str]
+"""A builder, a definition as data, or the path of a JSON file that holds one."""
+
+MAX_EXPORT_BYTES = 2**30
+
+
+class Workflows:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._templates: dict[str, WorkflowBuilder | dict[str, Any]] = {}
+
+    # Starting.
+
+    def register(self, definition: Definition | str, *, name: str | None = None) -> str:
+        """Keep a definition in this process, for `start` to find by its name, and return that name."""
+        template = definition if isinstance(definition, WorkflowBuilder) else self._bundle(definition)
+        own = template.name if isinstance(template, WorkflowBuilder) else template.get("name")
+        name = limits.text(own if name is None else name, "template's name", limits.NAME)
+        self._templates[name] = template
+        return name
+
+    def start(
+        self,
+        definition: Definition | str,
+        state: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        connection: Any = None,
+    ) -> int:
+        """Start a run of a registered template, given by name, or of a definition. Returns its id."""
+        if isinstance(definition, str) and definition in self._templates:
+            definition = self._templates[definition]
+        elif isinstance(definition, str) and not definition.lower().endswith(".json"):
+            known = ", ".join(self._templates) or "none (is the app given, with --app?)"
+            raise NotFound(f"There is no workflow template {definition!r}. Registered: {known}.")
+        bundle, initial = self._bundle(definition), phpjson.normalize_map(state, what="state")
+        key = None if idempotency_key is None else limits.text(idempotency_key, "idempotency key", limits.KEY)
+        return self._hub.runtime.transact(
+            lambda unit: start.dispatch(unit, bundle, initial, key, built=False), connection
+        )
+
+    def _bundle(self, definition: Definition | str) -> dict[str, Any]:
+        if isinstance(definition, WorkflowBuilder):
+            return definition.definition()
+        if isinstance(definition, (str, PathLike)):
+            return definition_file.read(definition)
+        return phpjson.normalize_map(definition, what="definition")
+
+    # Looking.
+
+    def status(self, workflow_id: int) -> WorkflowRun | None:
+        def read(unit: Unit) -> WorkflowRun | None:
+            row = store.workflows.get(unit.tx, row_id(workflow_id))
+            return None if row is None else describe(unit, [row], detailed=True)[0]
+
+        return self._hub.runtime.read(read)
+
+    def wait(self, workflow_id: int, timeout: float | None = None) -> WorkflowRun:
+        """Block until a run has completed, failed or been cancelled. A worker must be running elsewhere."""
+        began, runtime = clock.monotonic(), self._hub.runtime
+        while True:
+            status = runtime.db.read(lambda tx: store.workflows.statuses(tx, [row_id(workflow_id)])).get(workflow_id)
+            waited = clock.monotonic() - began
+            if status is None or WorkflowStatus(status).finished or (timeout is not None and waited >= timeout):
+                break
+            time.sleep(min(0.02 + waited / 20, 1, float("inf") if timeout is None else timeout - waited))
+        run = self.status(workflow_id)
+        if run is None:
+            raise not_found(workflow_id)
+        if not run.status.finished:
+            raise WaitTimeout(f"Workflow #{workflow_id} has not ended after {timeout:g} s. {run.explanation}")
+        return run
+
+    def timeline(self, workflow_id: int, *, limit: int = 100, offset: int = 0) -> list[WorkflowEvent]:
+        """A run's events, oldest first."""
+        page = limits.whole(limit, "limit", 1), limits.whole(offset, "offset", 0)
+        rows = self._hub.runtime.db.read(lambda tx: store.history.events_of(tx, row_id(workflow_id), *page))
+        return [WorkflowEvent.from_row(row) for row in rows]
+
+    def state_at(self, workflow_id: int, step_index: int) -> dict[str, Any] | None:
+        """The public state as a step last left it, or None if that is not on record."""
+        step = limits.whole(step_index, "step_index", 0)
+        text = self._hub.runtime.db.read(lambda tx: store.history.state_after(tx, row_id(workflow_id), step))
+        return None if text is None else phpjson.as_map(phpjson.decode(text, what="event's state"))
+
+    # Signals and gates.
+
+    def signal(self, workflow_id: int, name: str, data: Any = None, *, connection: Any = None) -> None:
+        name = limits.text(name, "signal's name", limits.NAME)
+        send = partial(signals.send, workflow_id=row_id(workflow_id), name=name, data=_signal_data(data))
+        self._hub.runtime.transact(send, connection)
+
+    def approve(
+        self, workflow_id: int, data: Any = None, *, signal_name: str | None = None, step: int | None = None
+    ) -> str | None:
+        """Send what the current or next gate listens for, and return that name. With `step`, only if it waits there."""
+        return self._answer(workflow_id, "approve", data, signal_name, step)
+
+    def reject(
+        self,
+        workflow_id: int,
+        data: Any = None,
+        *,
+        signal_name: str | None = None,
+        step: int | None = None,
+        force: bool = False,
+    ) -> str | None:
+        """Like `approve`. A plain approval has no way to say no, so its run is cancelled, and None is returned."""
+        return self._answer(workflow_id, "reject", data, signal_name, step, force)
+
+    def submit_input(
+        self, workflow_id: int, data: Any = None, *, signal_name: str | None = None, step: int | None = None
+    ) -> str | None:
+        """Like `approve`, for a gate that waits for input."""
+        return self._answer(workflow_id, "input", data, signal_name, step)
+
+    def _answer(
+        self,
+        workflow_id: int,
+        what: signals.Answer,
+        data: Any,
+        name: str | None,
+        step: int | None,
+        force: bool = False,
+    ) -> str | None:
+        if name is not None:
+            self.signal(workflow_id, name, data)
+            return name
+        run_id, checked = row_id(workflow_id), _signal_data(data)
+        return self._hub.runtime.transact(
+            lambda unit: signals.answer(unit, run_id, what, checked, at_step=step, force=force)
+        )
+
+    # Steering.
+
+    def cancel(self, workflow_id: int, *, reason: str | None = None, force: bool = False) -> None:
+        """End a run, compensate its steps and call its hook. `force` goes ahead although this process lacks a hook."""
+        run_id = row_id(workflow_id)
+        self._hub.runtime.transact(
+            lambda unit: control.cancel(unit, unit.part(Runs).require(run_id), reason, force=force)
+        )
+
+    def pause(self, workflow_id: int) -> bool:
+        """Start no new step of a running run. Tells whether it was running; if not, nothing changes."""
+        return self._hub.runtime.transact(partial(control.pause, workflow_id=row_id(workflow_id)))
+
+    def resume(self, workflow_id: int) -> None:
+        self._hub.runtime.transact(partial(control.resume, workflow_id=row_id(workflow_id)))
+
+    def retry(
+        self,
+        workflow_id: int,
+        *,
+        max_transitions: int | None = None,
+        max_for_each_items: int | None = None,
+        max_state_bytes: int | None = None,
+        max_cost_units: int | None = None,
+        max_started_workflows: int | None = None,
+    ) -> None:
+        """Run a failed run's step again, with any of its limits raised."""
+        given = (max_transitions, max_for_each_items, max_state_bytes, max_cost_units, max_started_workflows)
+        raised = {
+            name: limits.whole(limit, name, 1)
+            for name, limit in zip(budgets.LIMITS, given, strict=True)
+            if limit is not None
+        }
+        self._hub.runtime.transact(partial(control.retry, workflow_id=row_id(workflow_id), raised=raised))
+
+    def rewind(self, workflow_id: int, to_step: int) -> None:
+        """Restore the state that a step left, and go on from the step after it."""
+        step = limits.whole(to_step, "The step", 0, limits.STEPS - 1)
+        self._hub.runtime.transact(partial(time_travel.rewind, workflow_id=row_id(workflow_id), to_step=step))
+
+    def fork(self, workflow_id: int) -> int:
+        """Start a copy of a run from where it stands, and return the copy's id."""
+        return self._hub.runtime.transact(partial(time_travel.fork, workflow_id=row_id(workflow_id)))
+
+    def export(self, workflow_id: int) -> dict[str, Any]:
+        """A run with its whole history, as JSON values that either language can replay."""
+        return self._hub.runtime.read(partial(export.export, workflow_id=row_id(workflow_id)))
+
+    def replay(self, exported: Mapping[str, Any] | str | PathLike[str]) -> int:
+        """Import an export, or the file that holds one, as a new run. Returns its id."""
+        if isinstance(exported, (str, PathLike)):
+            exported = textfile.read_json(exported, what="export", max_bytes=MAX_EXPORT_BYTES)
+        return self._hub.runtime.transact(partial(replay.replay, export=exported))
+
+    # Artifacts.
+
+    def put_artifact(
+        self,
+        workflow_id: int,
+        key: str,
+        content: Any,
+        *,
+        kind: str = "json",
+        step_index: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Store an artifact, replacing any with the same key."""
+        row = artifacts.to_row(row_id(workflow_id), key, content, kind, step_index, metadata)
+
+        def put(unit: Unit) -> None:
+            if not store.workflows.statuses(unit.tx, [workflow_id]):
+                raise not_found(workflow_id)
+            store.artifacts.put(unit.tx, row, unit.now)
+
+        self._hub.runtime.transact(put)
+
+    def artifact(self, workflow_id: int, key: str) -> Artifact | None:
+        name = limits.text(key, "artifact's key", limits.KEY)
+        row = self._hub.runtime.db.read(lambda tx: store.artifacts.get(tx, row_id(workflow_id), name))
+        return None if row is None else Artifact.from_row(row)
+
+    def artifacts(self, workflow_id: int, *, include_content: bool = False) -> list[Artifact]:
+        """A run's artifacts, by key."""
+        rows = self._hub.runtime.db.read(
+            lambda tx: store.artifacts.of_run(tx, row_id(workflow_id), content=include_content)
+        )
+        return [Artifact.from_row(row) for row in rows]
+
+    def delete_artifact(self, workflow_id: int, key: str) -> bool:
+        name = limits.text(key, "artifact's key", limits.KEY)
+        return self._hub.runtime.db.write(lambda tx: store.artifacts.delete(tx, row_id(workflow_id), name))
+
+    # Last, since from here on `list` would mean this method.
+    def list(self, *, status: str | None = None, before: int | None = None, limit: int = 50) -> list[WorkflowRun]:
+        """The newest runs, or those older than the id `before`."""
+        filters, most = (
+            {"status": member(WorkflowStatus, status)} if status else {},
+            limits.whole(limit, "limit", 1),
+        )
+        return self._hub.runtime.read(
+            lambda unit: describe(unit, store.workflows.newest(unit.tx, filters, before, most), detailed=False)
+        )
+
+
+def _signal_data(data: Any) -> Any:
+    if data is not None and not isinstance(data, (Mapping, list)):
+        raise InvalidArgument(f"A signal's data must be a dict or a list, not {type(data).__name__}.")
+    return phpjson.normalize(data or [], what="data")

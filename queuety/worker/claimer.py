@@ -1,0 +1,77 @@
+"""Takes jobs: locks the scout's candidates, forms batches of them, and writes their leases."""
+
+from collections.abc import Sequence
+
+from ..jobs.attempt import Attempt
+from ..runtime.core import Runtime
+from ..runtime.unit import Unit
+from ..store import claims
+from ..values import clock, limits
+from ..values.lease import Lease
+from . import kinds, leases
+from .pace import Pace
+from .scout import Scout
+
+Batch = Sequence[Attempt]
+
+ALONE_AFTER_STRIKES = 2
+"""A job that was there at this many crashes gets a process to itself, so that the next one shows whose it is."""
+
+
+class Claimer:
+    def __init__(self, runtime: Runtime, queues: Sequence[str], threads: int, batch: int) -> None:
+        self._runtime = runtime
+        self._threads = threads
+        self.pace = Pace(batch)
+        self.scout = Scout(queues, claims.Wanted(kinds.handlers(runtime)), runtime.settings.poll_interval)
+
+    def sees_work(self) -> bool:
+        """A look that takes no lock, for a worker that has nothing to write."""
+        return self._runtime.db.read(lambda tx: self.scout.sees_work(tx, clock.now(), self.pace.size))
+
+    def claim(self, unit: Unit, slots: int, most: int | None) -> list[Batch]:
+        """A batch for each of `slots` idle threads, as far as there is work, with `most` jobs in all."""
+        batches: list[Batch] = []
+        room = limits.ID if most is None else most
+        while len(batches) < slots and room:
+            jobs = self.scout.lock_next(unit.tx, unit.now, min(room, self.pace.size + slots - len(batches) - 1))
+            if not jobs:
+                break
+            attempts = self._startable(kinds.load(unit, jobs))
+            formed: list[Batch] = []
+            while attempts and len(batches) + len(formed) < slots:
+                if needs_solitude(attempts[0]):
+                    # It waits for the others to finish, and nothing starts meanwhile.
+                    size, slots = int(slots == self._threads and not batches and not formed), 0
+                else:
+                    size = self.pace.batch_from(attempts)
+                formed += [attempts[:size]] * bool(size)
+                attempts, room = attempts[size:], room - size
+            self.scout.put_back(attempt.job.id for attempt in attempts)
+            self._lease(unit, formed)
+            batches += formed
+        return batches
+
+    def _startable(self, attempts: list[Attempt]) -> list[Attempt]:
+        for attempt in attempts:
+            if not attempt.is_ours:
+                self.scout.pass_over(attempt.job.id)
+        return [attempt for attempt in attempts if attempt.is_ours and attempt.is_ready]
+
+    def _lease(self, unit: Unit, batches: list[Batch]) -> None:
+        shared, alone = Lease.new(shared=True), Lease.new(shared=False)
+        for batch in batches:
+            for attempt in batch:
+                attempt.job.attempts = min(attempt.job.attempts + 1, limits.ATTEMPTS)
+                has_neighbours = len(batch) > 1 or (self._threads > 1 and not needs_solitude(attempt))
+                attempt.lease = shared if has_neighbours and not attempt.is_last else alone
+            # The rest of a larger batch may never start, so each of its jobs is announced once it has.
+            if len(batch) == 1:
+                batch[0].announce_once(unit)
+        if batches:
+            leases.write(unit, [attempt for batch in batches for attempt in batch])
+            claims.witness_claim(unit.tx, batches[0][0].job.id, batches[0][0].lease.token)
+
+
+def needs_solitude(attempt: Attempt) -> bool:
+    return attempt.heartbeat.strikes >= ALONE_AFTER_STRIKES

@@ -1,0 +1,136 @@
+"""The worker's loop: collect results from the runners, commit them with the next claim, hand out the new jobs."""
+
+import logging
+from collections.abc import Sequence
+
+from ..jobs.attempt import Attempt, Outcome, Verdict
+from ..runtime.core import Runtime
+from ..runtime.unit import Unit
+from ..values import clock
+from ..values.errors import ConfigurationError, DatabaseUnavailable
+from ..values.failure import Failure
+from . import recorder
+from .claimer import Batch, Claimer, needs_solitude
+from .leases import Holdings
+from .runners import SLOW_SECONDS, Harvest, Runners
+from .task_pool import TaskPool
+
+log = logging.getLogger("queuety")
+
+
+class Coordinator:
+    def __init__(
+        self,
+        runtime: Runtime,
+        queues: Sequence[str],
+        threads: int,
+        batch: int,
+        listener: recorder.Listener | None,
+    ) -> None:
+        self.runners = Runners()
+        self.holdings = Holdings(runtime)
+        self.claimer = Claimer(runtime, queues, threads, batch)
+        self.tasks = TaskPool(runtime)
+        self.claimed = 0
+        self.processed = 0
+        self._runtime = runtime
+        self.queues = queues
+        self.threads = threads
+        self._listener = listener
+        self._harvest = Harvest()
+        self._exclusive = False
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing is running or waiting to be recorded."""
+        # In this order: a runner hands in its last result before it stops being busy.
+        if self.runners.busy:
+            return False
+        self.runners.harvest(self._harvest)
+        return not self._harvest
+
+    def turn(self, *, most: int | None = None, recall: bool = False, abort: bool = False) -> bool:
+        """Do one commit's work, claiming up to `most` jobs. Tells whether there was any."""
+        busy = self.runners.busy
+        self._exclusive = self._exclusive and busy > 0
+        self.runners.harvest(self._harvest, recall=recall, abort=abort)
+        slots = 0 if most == 0 or self._exclusive else self.threads - busy
+        if not self._harvest and not (slots and self.claimer.sees_work()):
+            return False
+        try:
+            self._exchange(self._harvest, slots, most)
+        except (DatabaseUnavailable, ConfigurationError):
+            raise  # The results are kept for the next turn.
+        except Exception:
+            if not self._harvest:
+                raise
+            self._record_one_by_one()
+        self._harvest = Harvest()
+        return True
+
+    def _exchange(self, harvest: Harvest, slots: int, most: int | None) -> None:
+        pace, scout = self.claimer.pace, self.claimer.scout
+        tries: list[Unit] = []
+        for attempt, result in harvest.finished:
+            pace.saw(attempt.job.handler, result.seconds)
+        for attempt in harvest.lingering:
+            pace.saw(attempt.job.handler, SLOW_SECONDS)
+
+        def exchange(unit: Unit) -> tuple[list[Verdict], list[Batch]]:
+            if tries:
+                scout.start_over()  # What it handed out in the transaction that was rolled back is free again.
+            tries.append(unit)
+            verdicts = recorder.record(unit, harvest)
+            if harvest:
+                unit.flush()
+                scout.expect_more()
+            free = slots - sum(verdict.outcome is Outcome.UNFINISHED for verdict in verdicts)
+            return verdicts, self.claimer.claim(unit, free, most)
+
+        began = clock.monotonic()
+        (verdicts, batches), unit = self._runtime.commit(exchange)
+        pace.committed(len(verdicts), clock.monotonic() - began)
+        if unit.owned_tasks:
+            self.tasks.submit(self._runtime.followups.hold(unit.owned_tasks, unit.task_owner))
+        self._settle(harvest, verdicts)
+        for batch in batches:
+            self.claimed += len(batch)
+            self._exclusive = needs_solitude(batch[0])
+            self.holdings.add(batch)
+            self.runners.submit(batch)
+
+    def _settle(self, harvest: Harvest, verdicts: Sequence[Verdict]) -> None:
+        self.claimed -= len(harvest.unstarted)
+        ended: list[Attempt] = list(harvest.unstarted)
+        encores = []
+        for (attempt, result), verdict in zip(harvest.finished, verdicts, strict=True):
+            if verdict.outcome is Outcome.UNFINISHED:
+                encores.append(attempt)
+                continue
+            ended.append(attempt)
+            self.processed += 1
+            recorder.report(attempt, result, verdict, self._listener)
+        self.holdings.remove(ended)
+        for attempt in encores:
+            self.runners.submit([attempt])
+
+    def _record_one_by_one(self) -> None:
+        """Something in the harvest cannot be stored. Find it, so that it costs the others nothing."""
+        harvest = self._harvest
+        self.claimer.scout.start_over()
+        while harvest.finished:
+            attempt, result = harvest.finished[0]
+            try:
+                self._exchange(Harvest([(attempt, result)]), 0, 0)
+            except (DatabaseUnavailable, ConfigurationError):
+                raise
+            except Exception as error:
+                if result.failure is None or not result.failure.final:
+                    attempt.trace, attempt.encore = {}, None
+                    harvest.finished[0] = attempt, result._replace(failure=Failure.of(error, final=True))
+                    continue
+                log.exception("Job #%d cannot be recorded. Its lease will run out.", attempt.job.id)
+                self.holdings.remove([attempt])
+            del harvest.finished[0]
+        harvest.lingering.clear()
+        self._exchange(harvest, 0, 0)

@@ -1,0 +1,16 @@
+"""A worker's background duties, one to a module."""
+
+from .base import Duty, Post
+from .deadlines import Deadlines
+from .presence import Presence
+from .rescuer import Rescuer
+from .task_taker import TaskTaker
+
+DUTIES: tuple[type[Duty], ...] = (
+    Presence,
+    Rescuer,
+    Deadlines,
+    TaskTaker,
+)
+
+__all__ = ["DUTIES", "Duty", "Post"]

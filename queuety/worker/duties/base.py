@@ -1,0 +1,36 @@
+"""What every duty has in common."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+from ...runtime.core import Runtime
+from ..coordinator import Coordinator
+
+
+class Post(NamedTuple):
+    """The worker that a duty serves."""
+
+    runtime: Runtime
+    coordinator: Coordinator
+    lasting: bool
+    """False for a flush, which has one chance at everything."""
+
+
+class Duty(ABC):
+    on_flush: ClassVar[bool] = False
+    """Whether a flush also does this duty, again and again until `run` returns 0."""
+
+    def __init__(self, post: Post) -> None:
+        self.post = post
+        self.runtime = post.runtime
+
+    @abstractmethod
+    def interval(self) -> float:
+        """Seconds from the end of one pass to the next."""
+
+    @abstractmethod
+    def run(self) -> int:
+        """Make one bounded pass, and return how many things it changed."""
+
+    def stop(self) -> None:  # noqa: B027
+        """Tidy up when a lasting worker ends."""

@@ -1,0 +1,31 @@
+"""Recovers the jobs of dead workers.
+
+After an outage every lease has run out, those of the living too. So a lease must be seen expired, and
+unchanged, for long enough that its holder could have renewed it.
+"""
+
+from ...runtime.keeper import RENEWALS_PER_LEASE
+from ...values import clock
+from .. import recovery
+from .base import Duty, Post
+
+
+class Rescuer(Duty):
+    on_flush = True
+
+    def __init__(self, post: Post) -> None:
+        super().__init__(post)
+        self._first_seen: dict[tuple[int, str | None], float] = {}
+
+    def interval(self) -> float:
+        return self.runtime.settings.lease_seconds / 10
+
+    def run(self) -> int:
+        abandoned = self.runtime.read(recovery.abandoned)
+        now = clock.monotonic()
+        self._first_seen = {
+            mark: max(self._first_seen.get(mark, now), self.runtime.db.last_outage) for mark in abandoned.items()
+        }
+        patience = self.runtime.settings.lease_seconds / RENEWALS_PER_LEASE * 1.5 if self.post.lasting else 0
+        ripe = [job_id for (job_id, _), since in self._first_seen.items() if now - since >= patience]
+        return recovery.recover(self.runtime, ripe)

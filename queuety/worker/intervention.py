@@ -1,0 +1,77 @@
+"""An operator's changes to single jobs. They go through the job's attempt, so its run or batch keeps count."""
+
+from collections.abc import Sequence
+
+from .. import store
+from ..jobs.attempt import Attempt
+from ..runtime.unit import Unit
+from ..values import limits
+from ..values.errors import InvalidState, NotFound
+from ..values.failure import Failure
+from ..values.statuses import JobStatus
+from . import kinds
+
+_OPEN = (JobStatus.PENDING, JobStatus.PROCESSING)
+
+
+def retry(unit: Unit, job_id: int) -> None:
+    attempt, status = _require(unit, job_id)
+    if status in (JobStatus.PROCESSING, JobStatus.COMPLETED):
+        raise InvalidState(f"Job #{job_id} is {status}, so a retry would run it twice. Dispatch it again instead.")
+    if status is not JobStatus.PENDING:
+        attempt.revive(unit)
+    values = {"status": "pending", "reserved_at": None, "error_message": None, "available_at": unit.now}
+    unit.changes.job_updates[job_id] = values | {"heartbeat_data": attempt.heartbeat._replace(strikes=0).released()}
+
+
+def retry_all(unit: Unit, ids: Sequence[int]) -> int:
+    count = 0
+    for job_id in ids:
+        try:
+            retry(unit, job_id)
+        except (InvalidState, NotFound):
+            continue
+        count += 1
+    return count
+
+
+def bury(unit: Unit, job_id: int, message: str) -> None:
+    attempt, status = _require(unit, job_id)
+    if status not in _OPEN:
+        raise InvalidState(f"Job #{job_id} is {status}. Only a pending or processing job can be buried.")
+    _give_up(unit, attempt, message)
+
+
+def delete(unit: Unit, job_id: int) -> bool:
+    found = _lock(unit, job_id)
+    if found is None:
+        return False
+    attempt, status = found
+    if status is JobStatus.COMPLETED:
+        store.jobs.release_dependants(unit.tx, job_id)
+    elif store.jobs.has_open_dependants(unit.tx, job_id):
+        raise InvalidState(f"Other jobs are waiting for job #{job_id}, and would wait for ever. Delete those first.")
+    elif status in _OPEN:
+        _give_up(unit, attempt, f"Job #{job_id} was deleted.")
+        unit.flush()
+    store.jobs.delete(unit.tx, job_id)
+    return True
+
+
+def _give_up(unit: Unit, attempt: Attempt, message: str) -> None:
+    failure = Failure(limits.error_text(message), by_hand=True)
+    attempt.bury(unit, failure.message)
+    attempt.give_up(unit, failure)
+
+
+def _require(unit: Unit, job_id: int) -> tuple[Attempt, JobStatus]:
+    found = _lock(unit, job_id)
+    if found is None:
+        raise NotFound(f"There is no job {job_id}. `queuety list` shows those that exist.")
+    return found
+
+
+def _lock(unit: Unit, job_id: int) -> tuple[Attempt, JobStatus] | None:
+    kinds.lock_owners(unit, store.jobs.find(unit.tx, [job_id]))
+    row = store.jobs.lock(unit.tx, job_id)
+    return None if row is None else (kinds.load(unit, store.jobs.find(unit.tx, [job_id]))[0], JobStatus(row["status"]))

@@ -1,0 +1,57 @@
+"""Writes, checks and renews the leases of many attempts in few statements."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from ..jobs.attempt import Attempt
+from ..runtime.core import Runtime
+from ..runtime.keeper import RENEWALS_PER_LEASE
+from ..runtime.unit import Unit
+from ..store import claims
+from ..store.tx import Tx
+from ..values import clock
+
+
+def write(unit: Unit, attempts: Iterable[Attempt]) -> None:
+    """Take or renew the lease on locked rows."""
+    alike: dict[object, list[Attempt]] = {}
+    for attempt in attempts:
+        alike.setdefault((attempt.lease, attempt.job.attempts, attempt.heartbeat.released()), []).append(attempt)
+    for first, *others in alike.values():
+        first.renew(unit, [attempt.job.id for attempt in others])
+
+
+def still_held(
+    tx: Tx, attempts: Sequence[Attempt], lock: Callable[[Tx, Collection[int], str], set[int]] = claims.leased
+) -> set[Attempt]:
+    """Lock the rows of those attempts whose lease holds."""
+    by_token: dict[str, dict[int, Attempt]] = {}
+    for attempt in attempts:
+        by_token.setdefault(attempt.lease.token, {})[attempt.job.id] = attempt
+    return {own[job_id] for token, own in by_token.items() for job_id in lock(tx, own, token)}
+
+
+class Holdings:
+    """The attempts that a worker has claimed and not yet recorded."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._since: dict[Attempt, float] = {}
+        self._lock = threading.Lock()
+
+    def add(self, attempts: Iterable[Attempt]) -> None:
+        with self._lock:
+            self._since.update(dict.fromkeys(attempts, clock.monotonic()))
+
+    def remove(self, attempts: Iterable[Attempt]) -> None:
+        with self._lock:
+            for attempt in attempts:
+                self._since.pop(attempt, None)
+
+    def renew(self) -> None:
+        taken_before = clock.monotonic() - self._runtime.settings.lease_seconds / RENEWALS_PER_LEASE / 2
+        with self._lock:
+            old = [attempt for attempt, since in self._since.items() if since < taken_before]
+        if old:
+            # A row that is locked is being recorded or buried, and must not hold up the others.
+            self._runtime.transact(lambda unit: write(unit, still_held(unit.tx, old, claims.leased_and_free)))

@@ -1,0 +1,82 @@
+"""Stores what the runners have done. One commit takes any number of results, and the next claim with them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..jobs.attempt import DISCARDED, Attempt, Outcome, Result, Verdict
+from ..runtime.unit import Unit
+from . import kinds, leases
+from .runners import Harvest
+
+log = logging.getLogger("queuety")
+
+_SUMMARY_LENGTH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class JobReport:
+    """How one attempt ended."""
+
+    job_id: int
+    handler: str
+    queue: str
+    workflow_id: int | None
+    attempt: int
+    outcome: str
+    """`completed`, `retried`, `buried`, `snoozed`, `handed back` or `discarded`."""
+    seconds: float
+    error: str | None
+
+
+Listener = Callable[[JobReport], object]
+
+
+def record(unit: Unit, harvest: Harvest) -> list[Verdict]:
+    """List the changes for a harvest, and return a verdict for each finished attempt."""
+    finished = [attempt for attempt, _ in harvest.finished]
+    if finished:
+        kinds.lock_owners(unit, [attempt.job for attempt in finished])
+    held = leases.still_held(unit.tx, finished + harvest.unstarted)
+    verdicts = []
+    for attempt, result in harvest.finished:
+        attempt.announce_once(unit)
+        # An earlier result in this very commit may have ended the run or its step.
+        is_wanted = attempt in held and attempt.job.workflow_id not in unit.changes.burials
+        verdicts.append(attempt.record(unit, result) if is_wanted else DISCARDED)
+    for attempt in harvest.lingering:
+        if attempt not in finished:
+            attempt.announce_once(unit)
+    for attempt in harvest.unstarted:
+        if attempt in held:
+            attempt.hand_back(unit)
+    return verdicts
+
+
+def report(attempt: Attempt, result: Result, verdict: Verdict, listener: Listener | None) -> None:
+    """One log line for each attempt."""
+    job, failure = attempt.job, verdict.failure
+    level = logging.INFO if failure is None else logging.ERROR if verdict.outcome is Outcome.BURIED else logging.WARNING
+    if listener is None and not log.isEnabledFor(level):
+        return
+    error = failure.message if failure else None
+    summary = JobReport(
+        job.id,
+        job.handler,
+        job.queue,
+        job.workflow_id,
+        job.attempts,
+        verdict.outcome.value,
+        result.seconds,
+        error,
+    )
+    run = "" if job.workflow_id is None else f" of workflow #{job.workflow_id}"
+    cause = "" if error is None else f" (attempt {job.attempts} of {attempt.max_attempts}): {error[:_SUMMARY_LENGTH]!r}"
+    log.log(
+        level,
+        "Job #%d %s%s on %s: %s after %d ms%s",
+        *(job.id, job.handler, run, job.queue, summary.outcome, result.duration_ms, cause),
+        extra={"job": summary},
+    )
+    if listener:
+        listener(summary)

@@ -1,0 +1,74 @@
+"""Frees the jobs of workers that have died."""
+
+import logging
+from collections.abc import Collection
+from datetime import timedelta
+
+from .. import store
+from ..jobs.attempt import Attempt
+from ..runtime.core import Runtime
+from ..runtime.unit import Unit
+from ..values.errors import DatabaseUnavailable
+from ..values.failure import Failure
+from ..values.lease import Heartbeat
+from . import kinds
+
+log = logging.getLogger("queuety")
+
+_PER_COMMIT = 100
+
+
+def abandoned(unit: Unit, ids: Collection[int] | None = None) -> dict[int, str | None]:
+    """Jobs whose holder has been silent for too long, each with its lease, or None if PHP holds it."""
+    stale_before = unit.now - timedelta(seconds=unit.settings.stale_timeout)
+    now = unit.tx.server_time()
+    return {
+        job.id: job.lease
+        for job in store.claims.processing(unit.tx, stale_before, ids)
+        if (job.is_stale if job.lease is None else Heartbeat.read(job.lease).expires < now)
+    }
+
+
+def recover(runtime: Runtime, ids: list[int]) -> int:
+    """Recover those of `ids` that are still abandoned, and return how many."""
+    count = 0
+    for start in range(0, len(ids), _PER_COMMIT):
+        chunk = ids[start : start + _PER_COMMIT]
+        try:
+            count += runtime.transact(lambda unit: _recover(unit, chunk))  # noqa: B023
+        except DatabaseUnavailable:
+            raise
+        except Exception:
+            if len(chunk) == 1:
+                log.exception("Job #%d cannot be recovered", chunk[0])
+            else:
+                count += sum(recover(runtime, [job_id]) for job_id in chunk)
+    return count
+
+
+def _recover(unit: Unit, ids: list[int]) -> int:
+    kinds.lock_owners(unit, store.jobs.find(unit.tx, ids))
+    leases = abandoned(unit, ids)
+    count = 0
+    for attempt in kinds.load(unit, store.jobs.find(unit.tx, leases)):
+        is_leased = leases[attempt.job.id] is not None
+        if attempt.job.workflow_id in unit.changes.burials:
+            continue
+        # Burying one of PHP's jobs would call for hooks that only PHP can run. Its own sweep will do that.
+        if not is_leased and attempt.is_last and attempt.lacks_hooks(unit):
+            continue
+        _free(unit, attempt, is_leased)
+        count += 1
+    return count
+
+
+def _free(unit: Unit, attempt: Attempt, is_leased: bool) -> None:
+    job, beat = attempt.job, attempt.heartbeat
+    unit.on_commit.append(lambda: log.warning("Job #%d %s: recovered from a worker that is gone", job.id, job.handler))
+    if is_leased and beat.lease and beat.lease.shared:
+        # It may not even have started. The strike keeps it out of batches, so a guilty job is found in the end.
+        attempt.heartbeat = beat._replace(strikes=beat.strikes + 1)
+        attempt.hand_back(unit)
+        return
+    failure = Failure("The worker died or lost the database while running this job.")
+    attempt.abandon(unit, failure, wait=not is_leased)

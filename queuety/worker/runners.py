@@ -1,0 +1,189 @@
+"""The threads that run handlers. They touch no table, so a slow handler holds up nothing but itself.
+
+The thread that started the worker is the first of them. So with one thread, handlers run where the
+program's own objects were made, and on the main thread a signal can stop one that is blocked.
+"""
+
+import signal
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from ..jobs.attempt import Attempt, Result
+from ..runtime.calling import Interrupted, interrupt_thread
+from ..values import clock
+from ..values.errors import JobTimeout
+from ..values.failure import Failure
+
+SLOW_SECONDS = 0.05
+"""A batch that is still going after this long gives up the jobs that it has not started."""
+
+# Ignored by default and used by next to nothing, unlike SIGALRM.
+_NUDGE = getattr(signal, "SIGURG", None)
+
+
+@dataclass
+class Harvest:
+    """What the runners have for the next commit."""
+
+    finished: list[tuple[Attempt, Result]] = field(default_factory=list)
+    unstarted: list[Attempt] = field(default_factory=list)
+    lingering: list[Attempt] = field(default_factory=list)
+    """Still running, and not announced yet."""
+
+    def __bool__(self) -> bool:
+        return bool(self.finished or self.unstarted or self.lingering)
+
+
+class _Runner:
+    def __init__(self) -> None:
+        self.thread_id = 0
+        self.inbox: SimpleQueue[bool] = SimpleQueue()
+        self.idle = threading.Event()
+        self.idle.set()
+        self.waiting: deque[Attempt] = deque()
+        self.attempt: Attempt | None = None
+        self.batch_began = self.attempt_began = 0.0
+        self.interrupted = False
+        self.has_left = False
+
+
+class Runners:
+    def __init__(self) -> None:
+        self.changed = threading.Event()
+        """Set when a batch ends."""
+        self._lock = threading.Lock()
+        self._host = _Runner()
+        self._all = [self._host]
+        self._busy: set[_Runner] = set()
+        self._finished: list[tuple[Attempt, Result]] = []
+        self._can_nudge = False
+
+    @property
+    def busy(self) -> int:
+        return len(self._busy)
+
+    def host(self) -> None:
+        """Run batches on the calling thread until `close`."""
+        with self._nudges():
+            try:
+                self._serve(self._host)
+            finally:
+                with self._lock:
+                    self._host.has_left = True
+
+    def submit(self, batch: Sequence[Attempt]) -> None:
+        runner = next((each for each in self._all if each.idle.is_set()), None)
+        if runner is None:
+            # Also when a thread is stuck in a call that cannot be interrupted.
+            runner = _Runner()
+            self._all.append(runner)
+            threading.Thread(target=self._serve, args=[runner], name="queuety-runner", daemon=True).start()
+        with self._lock:
+            runner.idle.clear()
+            runner.waiting.extend(batch)
+            runner.batch_began = clock.monotonic()
+            self._busy.add(runner)
+        runner.inbox.put(True)
+
+    def harvest(self, into: Harvest, *, recall: bool = False, abort: bool = False) -> None:
+        """Collect results. `recall` takes back every job that has not started, and `abort` those that have."""
+        stopped = []
+        with self._lock:
+            now = clock.monotonic()
+            for runner in list(self._busy):
+                attempt = runner.attempt
+                if recall or now - runner.batch_began > SLOW_SECONDS:
+                    # A runner that has yet to wake up keeps one job, or a busy machine would start none.
+                    while len(runner.waiting) > (attempt is None and not recall):
+                        into.unstarted.append(runner.waiting.pop())
+                    if attempt and not attempt.announced and attempt not in into.lingering:
+                        into.lingering.append(attempt)
+                if attempt and (abort or now - runner.attempt_began > attempt.timeout):
+                    if abort:
+                        into.unstarted.append(attempt)
+                    else:
+                        self._finished.append((attempt, _timed_out(attempt, now - runner.attempt_began)))
+                    into.unstarted += runner.waiting
+                    runner.waiting.clear()
+                    self._interrupt(runner)
+                    stopped.append(runner)
+                elif abort:
+                    self._busy.discard(runner)
+            into.finished += self._finished
+            self._finished = []
+        if self._host in stopped:
+            self._host.idle.wait(0.1)
+
+    def close(self) -> None:
+        for runner in self._all:
+            runner.inbox.put(False)
+
+    def _interrupt(self, runner: _Runner) -> None:
+        runner.attempt, runner.interrupted = None, True
+        self._busy.discard(runner)
+        if runner.has_left:
+            return
+        if runner is self._host and self._can_nudge and _NUDGE:
+            signal.pthread_kill(runner.thread_id, _NUDGE)
+        else:
+            interrupt_thread(runner.thread_id)
+
+    def _serve(self, runner: _Runner) -> None:
+        runner.thread_id = threading.get_ident()
+        while runner.inbox.get():
+            try:  # noqa: SIM105 (an interruption could land inside `suppress` itself)
+                self._run_batch(runner)
+            except Interrupted:
+                pass
+            with self._lock:
+                runner.interrupted = False
+                self._busy.discard(runner)
+                runner.idle.set()
+            self.changed.set()
+
+    def _run_batch(self, runner: _Runner) -> None:
+        finished: tuple[Attempt, Result] | None = None
+        try:
+            while True:
+                with self._lock:
+                    if runner.interrupted:
+                        return
+                    if finished:
+                        self._finished.append(finished)
+                    attempt = runner.attempt = runner.waiting.popleft() if runner.waiting else None
+                    runner.attempt_began = clock.monotonic()
+                if attempt is None:
+                    return
+                finished = attempt, attempt.run()
+        finally:
+            # An interruption that came just as the handler returned must not land on the next batch.
+            if runner.interrupted:
+                runner.interrupted = False
+                interrupt_thread(runner.thread_id, undo=True)
+
+    @contextmanager
+    def _nudges(self) -> Iterator[None]:
+        if _NUDGE is None or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def on_nudge(*_: object) -> None:
+            if self._host.interrupted:
+                raise Interrupted
+
+        previous = signal.signal(_NUDGE, on_nudge)
+        self._can_nudge = True
+        try:
+            yield
+        finally:
+            self._can_nudge = False
+            signal.signal(_NUDGE, previous)
+
+
+def _timed_out(attempt: Attempt, seconds: float) -> Result:
+    error = JobTimeout(f"The handler ran past its timeout of {attempt.timeout:g} s. Raise timeout=, or do less.")
+    return Result(None, Failure.of(error), seconds)

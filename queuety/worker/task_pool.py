@@ -1,0 +1,33 @@
+"""The threads on which a worker runs follow-up tasks.
+
+Hooks are users' code and may be slow, so they stay off the thread that claims and records.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from ..runtime.core import Runtime
+
+_THREADS = 4
+
+
+class TaskPool:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._pool = ThreadPoolExecutor(_THREADS, "queuety-task")
+        self._pending: set[Future[None]] = set()
+
+    @property
+    def backlog(self) -> int:
+        return sum(not future.done() for future in self._pending.copy())
+
+    def submit(self, work: Callable[[], None]) -> None:
+        future = self._pool.submit(self._runtime.followups.drive, work)
+        self._pending.add(future)
+        future.add_done_callback(self._pending.discard)
+
+    def wait(self) -> None:
+        wait(self._pending.copy())
+
+    def close(self) -> None:
+        self._pool.shutdown()

@@ -1,0 +1,186 @@
+"""A worker's life: starting its threads, deciding when to stop, and riding out the database's absence."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from ..jobs.dispatch import declared_options
+from ..runtime.core import Runtime
+from ..values import clock, limits
+from ..values.errors import ConfigurationError, DatabaseUnavailable, InvalidArgument
+from . import memory
+from .background import Background
+from .coordinator import Coordinator
+from .duties import DUTIES, Post
+from .pace import MAX_BATCH
+from .recorder import Listener
+from .runners import SLOW_SECONDS
+
+log = logging.getLogger("queuety")
+
+MAX_THREADS = 1000
+STOP_GRACE_SECONDS = 25
+"""How long running handlers get to finish after a stop. Most supervisors wait 30 s or more before they kill."""
+_OUTAGE_PATIENCE = 60
+"""How long a worker that is due to end waits for the database, to record what it holds."""
+
+
+class Worker:
+    """Made by `app.worker()`. Each of `run`, `run_once` and `flush` returns the number of attempts made."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        queues: str | Sequence[str] | None,
+        *,
+        threads: int = 1,
+        batch: int | None = None,
+        on_result: Listener | None = None,
+        handle_signals: bool = True,
+    ) -> None:
+        self.queues = _queue_names(runtime, queues)
+        self._runtime = runtime
+        self._threads = limits.whole(threads, "threads", 1, MAX_THREADS)
+        self._batch = MAX_BATCH if batch is None else limits.whole(batch, "batch", 1, 4 * MAX_BATCH)
+        self._listener = on_result
+        self._handle_signals = handle_signals
+        self._abort_at: float | None = None
+
+    def run(self) -> int:
+        """Work, and do the background duties, until stopped."""
+        return self._work(lambda *_: False, most=self._runtime.settings.worker_max_jobs, lasting=True)
+
+    def run_once(self) -> int:
+        """Run at most one job."""
+        return self._work(lambda *_: True, most=1)
+
+    def flush(self) -> int:
+        """Work until nothing is due."""
+        return self._work(_nothing_left)
+
+    def stop(self, grace: float = STOP_GRACE_SECONDS) -> None:
+        """Start nothing more. Handlers still running after `grace` seconds are stopped, and their jobs handed back."""
+        deadline = clock.monotonic() + grace
+        self._abort_at = min(deadline, self._abort_at or deadline)
+
+    def _work(
+        self,
+        is_done: Callable[[Coordinator, Background], bool],
+        *,
+        most: int | None = None,
+        lasting: bool = False,
+    ) -> int:
+        runtime = self._runtime
+        runtime.db.read(lambda tx: None)  # A wrong address or schema is the caller's to hear about.
+        coordinator = Coordinator(runtime, self.queues, self._threads, self._batch, self._listener)
+        background = Background(Post(runtime, coordinator, lasting), DUTIES)
+        errors: list[BaseException] = []
+
+        def coordinate() -> None:
+            try:
+                with runtime.keeper.keeping(coordinator.holdings.renew), background:
+                    self._loop(coordinator, background, is_done, most, lasting)
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                coordinator.runners.close()
+
+        thread = threading.Thread(target=coordinate, name="queuety-coordinator", daemon=True)
+        with self._stopping_on_signals() if self._handle_signals else nullcontext():
+            thread.start()
+            try:
+                coordinator.runners.host()
+            except BaseException:
+                self.stop(0)
+                raise
+            finally:
+                thread.join()
+                self._abort_at = None
+        if errors:
+            raise errors[0]
+        return coordinator.processed
+
+    def _loop(
+        self,
+        coordinator: Coordinator,
+        background: Background,
+        is_done: Callable[[Coordinator, Background], bool],
+        most: int | None,
+        lasting: bool,
+    ) -> None:
+        settings, runners = self._runtime.settings, coordinator.runners
+        away_since = None
+        while True:
+            stopping = self._abort_at is not None
+            abort = self._abort_at is not None and clock.monotonic() >= self._abort_at
+            room = 0 if stopping else None if most is None else max(0, most - coordinator.claimed)
+            if lasting and coordinator.processed and memory.is_over(settings.worker_max_memory):
+                room = 0
+            runners.changed.clear()
+            try:
+                worked = coordinator.turn(most=room, recall=stopping, abort=abort)
+                if coordinator.is_idle and (room == 0 or (not worked and is_done(coordinator, background))):
+                    return
+            except ConfigurationError:
+                raise
+            except DatabaseUnavailable as error:
+                if away_since is None:
+                    away_since = clock.monotonic()
+                    log.warning("Waiting for the database: %s", error)
+                if abort or (not lasting and clock.monotonic() - away_since > _OUTAGE_PATIENCE):
+                    raise
+                if stopping and coordinator.is_idle:
+                    return
+                time.sleep(0.25)
+                continue
+            except Exception:
+                if not lasting:
+                    raise
+                log.exception("The worker could not claim jobs, and will try again")
+                time.sleep(1)
+                continue
+            if away_since is not None:
+                away_since = None
+                log.warning("The database is back.")
+            if runners.busy:
+                runners.changed.wait(SLOW_SECONDS * 0.6)
+            elif lasting and not worked and coordinator.is_idle:
+                time.sleep(settings.poll_interval)
+
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def on_signal(*_: object) -> None:
+            self.stop(STOP_GRACE_SECONDS if self._abort_at is None else 0)
+
+        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def _nothing_left(coordinator: Coordinator, background: Background) -> bool:
+    background.catch_up()
+    coordinator.claimer.scout.start_over()
+    before = coordinator.claimed
+    coordinator.turn()
+    return coordinator.claimed == before
+
+
+def _queue_names(runtime: Runtime, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    if given is None:
+        settings = runtime.settings
+        own = [declared_options(handler, settings).queue for handler in runtime.registry]
+        given = [queue for queue in (*own, settings.default_queue) if queue and queue != "default"] + ["default"]
+    names = [name for name in given.split(",") if name.strip()] if isinstance(given, str) else given
+    if not names:
+        raise InvalidArgument("Name at least one queue.")
+    return tuple(dict.fromkeys(limits.text(name, "queue name", limits.QUEUE) for name in names))
