@@ -33,7 +33,7 @@ schema: $(VENV)/.has-core ## Write schema.sql from the table definitions
 soak: $(VENV)/.has-test ## Run workers under crashes and restarts, then check every run
 	$(BIN)/python -m tests.soak $(ARGS)
 
-bench: $(VENV)/.has-test ## Run the benchmarks
+bench: $(VENV)/.has-bench ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Debian's own Python lacks ensurepip until python3-venv is installed; its pip can stand in.
@@ -48,6 +48,10 @@ $(VENV)/.has-core: pyproject.toml | $(BIN)/pip
 $(VENV)/.has-test: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[test]'
 	@touch $(VENV)/.has-core $@
+
+$(VENV)/.has-bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[bench]'
+	@touch $(VENV)/.has-core $(VENV)/.has-test $@
 
 $(VENV)/.has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'

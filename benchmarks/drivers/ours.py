@@ -1,0 +1,107 @@
+"""Queuety for Python, on default settings, with the line per job that `queuety work` logs."""
+
+import logging
+import os
+import random
+import statistics
+import threading
+import time
+
+from queuety import Queuety
+
+from .protocol import URL, serve
+
+app = Queuety(URL)
+calls = 0
+latencies = []
+
+
+@app.job(name="noop")
+def noop(i):
+    global calls
+    calls += 1
+
+
+@app.job(name="ping")
+def ping(sent):
+    latencies.append((time.time() - sent) * 1000)
+
+
+@app.step(name="increment")
+def increment(state):
+    noop(0)
+    return {"n": state["n"] + 1}
+
+
+@app.item(name="double")
+def double(state, item, index):
+    noop(0)
+    return {"value": item * 2}
+
+
+def seed_jobs(count):
+    for start in range(0, count, 1000):
+        app.jobs.dispatch_many([noop.prepare(i=i) for i in range(start, min(start + 1000, count))])
+    return {"count": count}
+
+
+def seed_jobs_single(count):
+    for i in range(count):
+        noop.dispatch(i=i)
+    return {"count": count}
+
+
+def seed_workflows(count, steps):
+    workflow = app.workflow("bench")
+    for _ in range(steps):
+        workflow = workflow.then(increment)
+    for _ in range(count):
+        workflow.dispatch({"n": 0})
+    return {"count": count}
+
+
+def seed_for_each(items, python_only=False):
+    each = app.workflow("bench_for_each").for_each("items", double, "results", queue="python" if python_only else None)
+    each.dispatch({"items": list(range(items))})
+    return {"count": items}
+
+
+def seed_pings(count):
+    for _ in range(count):
+        time.sleep(random.uniform(0.1, 1.1))
+        ping.dispatch(sent=time.time())
+    return {"count": count}
+
+
+def drain(batch=None):
+    app.worker(os.environ.get("BENCH_QUEUE"), batch=batch).flush()
+    return {"count": calls}
+
+
+def listen(count):
+    worker = app.worker(on_result=lambda _: len(latencies) >= count and worker.stop())
+    worker.run()
+    return {"count": len(latencies), "median_ms": statistics.median(latencies)}
+
+
+def idle(seconds):
+    """The share of a core that a worker with nothing to do uses, once it has settled."""
+    worker, marks = app.worker(), []
+
+    def watch():
+        for wait in (1, seconds):
+            time.sleep(wait)
+            marks.append(time.process_time())
+        worker.stop()
+
+    threading.Thread(target=watch).start()
+    worker.run()
+    return {"count": 0, "percent": 100 * (marks[1] - marks[0]) / seconds}
+
+
+if __name__ == "__main__":
+    logging.basicConfig(filename=os.devnull, level=logging.INFO, format="%(asctime)s %(message)s")
+    app.install()
+    app.jobs.is_paused("default")
+    commands = (seed_jobs, seed_jobs_single, seed_workflows, seed_for_each, seed_pings, drain, listen, idle)
+    serve({command.__name__.replace("_", "-"): command for command in commands} | {"install": lambda: {"count": 0}})

@@ -1,0 +1,146 @@
+"""What is measured. Each workload starts on an empty database, and checks that all of its work was done."""
+
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from .contenders import OURS, THE_PLUGIN, finish
+
+JOBS = 5000
+RUNS, STEPS = 200, 5
+PINGS = 20
+
+
+class Workload(NamedTuple):
+    key: str
+    title: str
+    unit: str
+    measure: Callable
+    """Takes a contender, and gives a dict with the figure as `value`."""
+    peers: tuple[str, ...] = ()
+
+    @property
+    def contenders(self):
+        return (OURS, *self.peers)
+
+
+def expect(what, found, wanted):
+    if found != wanted:
+        raise AssertionError(f"{what}: {found!r:.200} instead of {wanted!r:.200}")
+
+
+def expect_rows(contender, table, where, wanted):
+    if contender.server:
+        expect(
+            f"{table} where {where}", contender.value(f"SELECT COUNT(*) FROM wp_queuety_{table} WHERE {where}"), wanted
+        )
+
+
+def expect_jobs_done(contender, count):
+    expect_rows(contender, "jobs", "handler = 'noop' AND status = 'completed' AND attempts = 1", count)
+    for event in ("started", "completed"):
+        expect_rows(contender, "logs", f"event = '{event}'", count)
+
+
+def drain(contender, *, count=JOBS, batch=(), ahead=None):
+    if ahead:
+        contender.value(ahead)
+    contender.call("seed-jobs", count)
+    result = contender.call("drain", *batch)
+    expect("handler calls", result["count"], count)
+    expect_jobs_done(contender, count)
+    return {"value": count / result["seconds"], "megabytes of memory": result["max_rss_kb"] / 1024}
+
+
+def drain_with_two(contender):
+    contender.call("seed-jobs", JOBS)
+    start = time.time() + 2
+    results = [finish(each) for each in [contender.start("drain", BENCH_START=start) for _ in range(2)]]
+    expect("handler calls", sum(result["count"] for result in results), JOBS)
+    expect_jobs_done(contender, JOBS)
+    ended = max(result["started"] + result["seconds"] for result in results)
+    return {"value": JOBS / (ended - min(result["started"] for result in results))}
+
+
+def behind(count, handler="noop", status="pending", hours=0):
+    """Workload A, with other rows ahead of its jobs in the same queue."""
+    sql = (
+        "INSERT INTO wp_queuety_jobs (handler, payload, status, available_at)"
+        f" SELECT '{handler}', '[]', '{status}', UTC_TIMESTAMP() + INTERVAL {hours} HOUR FROM seq_1_to_{count}"
+    )
+    return partial(drain, ahead=sql)
+
+
+def workflows(contender):
+    if contender.server:
+        contender.call("seed-workflows", RUNS, STEPS)
+    result = contender.call("drain") if contender.server else contender.call("run-workflows", RUNS, STEPS)
+    expect("handler calls", result["count"], RUNS * STEPS)
+    expect_rows(contender, "workflows", f"status = 'completed' AND JSON_VALUE(state, '$.n') = {STEPS}", RUNS)
+    expect_rows(contender, "workflow_events", "TRUE", 2 * RUNS * STEPS)
+    expect_rows(contender, "logs", "TRUE", 2 * RUNS * STEPS + 2 * RUNS)
+    return {"value": RUNS * STEPS / result["seconds"]}
+
+
+def for_each(contender, *, items=1000, python_only=False):
+    if not contender.server:
+        result = contender.call("run-for-each", items)
+        expect("handler calls", result["count"], items)
+        return {"value": result["seconds"]}
+    contender.call("seed-for-each", items, *[1] * python_only)
+    result = contender.call("drain", **{"BENCH_QUEUE": "python"} if python_only else {})
+    expect("handler calls", result["count"], items)
+    state = json.loads(contender.value("SELECT state FROM wp_queuety_workflows WHERE status = 'completed'"))
+    expect("results", [each["output"]["value"] for each in state["results"]["results"]], list(range(0, 2 * items, 2)))
+    expect_rows(contender, "workflow_events", "event IN ('step_started', 'step_item_completed')", 2 * items + 1)
+    columns = "input, output, state_before, state_after, context"
+    stored = contender.value(
+        f"SELECT (SELECT SUM(LENGTH(CONCAT_WS('', {columns}))) FROM wp_queuety_workflow_events)"
+        " + (SELECT SUM(LENGTH(state)) FROM wp_queuety_workflows) + (SELECT SUM(LENGTH(payload)) FROM wp_queuety_jobs)"
+    )
+    return {"value": result["seconds"], "megabytes stored": float(stored) / 1e6}
+
+
+def enqueue(contender, *, command, count):
+    result = contender.call(command, count)
+    expect_rows(contender, "jobs", "status = 'pending'", count)
+    return {"value": count / result["seconds"]}
+
+
+def latency(contender):
+    listener = contender.start("listen", PINGS)
+    time.sleep(1)
+    contender.call("seed-pings", PINGS)
+    result = finish(listener)
+    expect("pings", result["count"], PINGS)
+    return {"value": result["median_ms"]}
+
+
+def idle(contender):
+    return {"value": contender.call("idle", 10)["percent"]}
+
+
+QUEUES = (THE_PLUGIN, "huey", "pgqueuer")
+ENGINES = (THE_PLUGIN, "DBOS")
+
+WORKLOADS = (
+    Workload("A", "5,000 no-op jobs", "jobs/s", drain, QUEUES),
+    Workload("A-100", "100 jobs", "jobs/s", partial(drain, count=100), (THE_PLUGIN,)),
+    Workload("A-single", "5,000 jobs with --batch 1", "jobs/s", partial(drain, batch=[1])),
+    Workload("A-two", "5,000 jobs with 2 workers", "jobs/s", drain_with_two),
+    Workload("B", "200 workflows of 5 steps", "steps/s", workflows, ENGINES),
+    Workload("C", "for_each of 1,000 items", "s", for_each, ENGINES),
+    Workload("C-own", "1,000 items on a queue without PHP", "s", partial(for_each, python_only=True)),
+    Workload("C-10k", "10,000 items on a queue without PHP", "s", partial(for_each, items=10_000, python_only=True)),
+    Workload("D", "enqueue one at a time", "jobs/s", partial(enqueue, command="seed-jobs-single", count=2000), QUEUES),
+    Workload(
+        "D-bulk", "enqueue 1,000 at a time", "jobs/s", partial(enqueue, command="seed-jobs", count=20_000), QUEUES[::2]
+    ),
+    Workload("E", "idle, from dispatch to start", "ms", latency, (THE_PLUGIN,)),
+    Workload("E-cpu", "idle worker", "% of a core", idle),
+    Workload("F-delayed", "A behind 200,000 delayed jobs", "jobs/s", behind(200_000, hours=24)),
+    Workload("F-done", "A behind 200,000 completed jobs", "jobs/s", behind(200_000, status="completed")),
+    Workload("F-php", "A behind 50,000 that only PHP can run", "jobs/s", behind(50_000, handler="PhpOnly")),
+)
