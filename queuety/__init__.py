@@ -6,13 +6,18 @@ Names are loaded when first used, so importing this package costs next to nothin
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .values.version import VERSION as __version__
+from .values.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from .api.builder import WorkflowBuilder as WorkflowBuilder
     from .api.job_function import JobFunction as JobFunction
     from .api.jobs import JobInfo as JobInfo
     from .app import Queuety as Queuety
+    from .flows.detail import FlowRun as FlowRun
+    from .flows.reading import InvalidFlow as InvalidFlow
+    from .flows.results import NodeResult as NodeResult
     from .jobs.current import Current as Current
     from .jobs.current import current as current
     from .runtime.artifacts import Artifact as Artifact
@@ -42,12 +47,15 @@ _HOMES = {
     "DatabaseError": "values.errors",
     "DatabaseUnavailable": "values.errors",
     "DoNotRetry": "values.errors",
+    "FlowRun": "flows.detail",
     "InvalidArgument": "values.errors",
+    "InvalidFlow": "flows.reading",
     "InvalidState": "values.errors",
     "JobFunction": "api.job_function",
     "JobInfo": "api.jobs",
     "JobStatus": "values.statuses",
     "JobTimeout": "values.errors",
+    "NodeResult": "flows.results",
     "NotFound": "values.errors",
     "Priority": "values.statuses",
     "Queuety": "app",

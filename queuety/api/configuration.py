@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Engine
 
-from ..store.install import table_names
+from ..store.address import Address, address_of
+from ..store.install import script, table_names
 from ..values.errors import ConfigurationError
 from ..values.options import BACKOFFS
 from ..values.settings import Settings
@@ -52,6 +53,15 @@ class Configuration:
     settings: Settings
     site: "Site | None"
     """The WordPress site that the rest came from, if one was given."""
+
+    @property
+    def address(self) -> Address:
+        """The parts of the database's URL. As text, it has no password."""
+        return address_of(self.database)
+
+    def schema(self) -> str:
+        """The statements that create these tables on MySQL and MariaDB."""
+        return script(self.tables)
 
 
 def resolve(request: Request) -> Configuration:

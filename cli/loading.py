@@ -1,0 +1,117 @@
+"""The options that every command takes, and the app that they lead to."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import click
+
+import queuety
+
+from .text import harmless, without_passwords
+
+if TYPE_CHECKING:
+    from queuety import Queuety
+
+C = TypeVar("C", bound=click.Command)
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_GIVEN = "queuety.options"
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--app": {"metavar": "MODULE:NAME", "help": "The app with your handlers. [env: QUEUETY_APP]"},
+    "--database": {"metavar": "URL", "help": "By default ./queuety.db. [env: QUEUETY_DATABASE_URL]"},
+    "--prefix": {"metavar": "TEXT", "help": "By default wp_. [env: QUEUETY_PREFIX]"},
+    "--wp-config": {"type": click.Path(readable=False), "help": "A WordPress site. [env: QUEUETY_WP_CONFIG]"},
+    "--site": {"metavar": "N", "type": click.IntRange(min=1), "help": "A site of a WordPress network."},
+}
+
+
+def add_global_options(command: C) -> C:
+    """Let a command, and all those under it, take the options that choose the app and its database."""
+    taken = {flag for parameter in command.params for flag in parameter.opts}
+    command.params += [
+        click.Option([flag], expose_value=False, callback=_remember, **details)
+        for flag, details in _OPTIONS.items()
+        if flag not in taken
+    ]
+    for inner in command.commands.values() if isinstance(command, click.Group) else ():
+        add_global_options(inner)
+    return command
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    if value == "" and option.name != "prefix":
+        raise click.BadParameter("It is empty. Is a shell variable unset?")
+    if value is not None:
+        ctx.meta.setdefault(_GIVEN, {})[option.name] = value
+
+
+def app_name() -> str | None:
+    """What `--app` or the environment names."""
+    given: dict[str, str] = click.get_current_context().meta.get(_GIVEN, {})
+    return given.get("app") or os.environ.get("QUEUETY_APP") or None
+
+
+def load_app() -> "Queuety":
+    """The user's app, else one with no handlers, with the flags applied. It is closed when the command ends."""
+    ctx, name = click.get_current_context(), app_name()
+    app = _find_app(name) if name else queuety.Queuety()
+    app.configure(**{key: value for key, value in ctx.meta.get(_GIVEN, {}).items() if key != "app"})
+    ctx.call_on_close(app.close)
+    return app
+
+
+def pass_app(function: Callable[Concatenate["Queuety", P], R]) -> Callable[P, R]:
+    """Give a command the app as its first argument."""
+
+    @wraps(function)
+    def with_app(*args: P.args, **kwargs: P.kwargs) -> R:
+        return function(load_app(), *args, **kwargs)
+
+    return with_app
+
+
+def _find_app(name: str) -> "Queuety":
+    place, _, attribute = name.rpartition(":") if ":" in name and not name.endswith(".py") else (name, "", "")
+    module = _import(place)
+    apps = {key: value for key, value in vars(module).items() if isinstance(value, queuety.Queuety)}
+    if not attribute and len(set(apps.values())) == 1:
+        return next(iter(apps.values()))
+    if (attribute or "app") in apps:
+        return apps[attribute or "app"]
+    hint = f"Use --app {place}:{next(iter(apps))}." if apps else "Add `app = Queuety()` to it."
+    raise click.ClickException(f"{place} has no Queuety app named {attribute or 'app'!r}. {hint}")
+
+
+def _import(place: str) -> ModuleType:
+    folder, name = Path.cwd(), place
+    if place.endswith(".py"):
+        file = Path(place).absolute()
+        folder, name = file.parent, file.stem
+        while (folder / "__init__.py").exists():
+            folder, name = folder.parent, f"{folder.name}.{name}"
+    if not name or name.startswith("."):
+        raise click.UsageError("--app takes a module and a name, as in tasks:app.")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        return import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise click.ClickException(f"There is no module {name!r} in {folder} or on Python's path.") from None
+        _show_users_frames(error)
+        raise click.ClickException(f"Importing {name} failed: {type(error).__name__}: {error}") from None
+
+
+def _show_users_frames(error: Exception) -> None:
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)[2:]
+    lines = traceback.format_list([frame for frame in frames if not frame.filename.startswith("<frozen")])
+    click.echo(harmless(without_passwords("".join(lines)), keep="\n"), err=True, nl=False)

@@ -1,0 +1,46 @@
+"""Sends the library's log, and that of handlers, to standard error."""
+
+import logging
+import sys
+import textwrap
+import time
+
+import click
+
+from .text import harmless
+
+
+class LineFormatter(logging.Formatter):
+    """One line for each record, with any traceback indented under it."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(record.created))
+        line = f"{moment} {record.levelname:<7} {harmless(record.getMessage())}"
+        if record.exc_info:
+            line += "\n" + textwrap.indent(harmless(self.formatException(record.exc_info), keep="\n"), "    ")
+        return line
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar replaces it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(self.format(record) + "\n")
+        except OSError:
+            pass  # A worker goes on when nobody reads its log any more.
+        except Exception:
+            self.handleError(record)
+
+
+def start_logging(level: int, formatter: logging.Formatter | None = None) -> None:
+    """Log until the command ends. An app that has set up logging for itself keeps its own handlers."""
+    ctx, root, ours = click.get_current_context(), logging.getLogger(), logging.getLogger("queuety")
+    if ours.level == logging.NOTSET:
+        ours.setLevel(level)
+        ctx.call_on_close(lambda: ours.setLevel(logging.NOTSET))
+    if not ours.hasHandlers():
+        handler = _StandardError()
+        handler.setFormatter(formatter or LineFormatter())
+        root.addHandler(handler)
+        ctx.call_on_close(lambda: root.removeHandler(handler))

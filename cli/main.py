@@ -1,0 +1,91 @@
+"""The root command. A command's module is imported only when it is called, so that `--help` is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+import queuety
+
+from .loading import add_global_options
+from .text import harmless, without_passwords
+
+COMMANDS = {
+    "Getting started": {
+        "install": ("setup:install", "Create the tables that are missing."),
+    },
+    "Working": {
+        "work": ("work:work", "Run jobs until stopped."),
+        "flush": ("work:flush", "Run jobs until none is due."),
+    },
+    "Workflows and more": {
+        "workflow": ("workflow:workflow", "Start, inspect and steer workflows."),
+    },
+}
+"""By heading in the help, then by name: where the command is (`module:attribute`), and its summary."""
+
+_ENTRIES = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+
+
+class Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_ENTRIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _ENTRIES and cmd_name not in self.commands:
+            module, attribute = _ENTRIES[cmd_name][0].split(":")
+            command = getattr(import_module(f".{module}", __package__), attribute)
+            self.add_command(add_global_options(command), cmd_name)
+        return self.commands.get(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _ENTRIES and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            hint = "".join(f" Did you mean {name!r}?" for name in get_close_matches(args[0], _ENTRIES, n=1))
+            ctx.fail(f"No such command {args[0]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _ENTRIES))
+        for heading, section in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=entry[1]) for name, entry in _ENTRIES.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        raise click.UsageError(harmless(without_passwords(error.format_message())), error.ctx) from None
+    except (queuety.QueuetyError, click.ClickException) as error:
+        raise click.ClickException(harmless(without_passwords(str(error)), keep="\n")) from None
+    except KeyboardInterrupt:
+        click.echo(err=True)
+        raise click.exceptions.Exit(130) from None
+
+
+@add_global_options
+@click.group("queuety", cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(queuety.__version__, message="queuety %(version)s")
+def main() -> None:
+    """A job queue and durable workflow engine on MySQL, MariaDB or SQLite.
+
+    The options below can also follow the command.
+    """

@@ -1,0 +1,40 @@
+"""Kinds of argument that several commands take."""
+
+import json
+from typing import Any
+
+import click
+
+ID = click.IntRange(0, 2**63 - 1)
+ID.name = "id"
+POSITIVE = click.IntRange(1, 2**31 - 1)
+NATURAL = click.IntRange(0, 2**31 - 1)
+
+
+def _read_json(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        source: str | bytes = text
+        if text.startswith("@"):
+            with click.open_file(text[1:], "rb") as file:
+                source = file.read()
+        value = json.loads(source)
+    except OSError as error:
+        raise click.BadParameter(f"Cannot read {text[1:]}: {error.strerror}.") from None
+    except RecursionError:
+        raise click.BadParameter("It is nested too deeply.") from None
+    except ValueError as error:
+        raise click.BadParameter(f"It is not valid JSON: {error}.") from None
+    if not isinstance(value, (dict, list)):
+        raise click.BadParameter("""It must be a JSON object, such as '{"id": 7}'.""")
+    return value
+
+
+def json_option(flag: str, what: str) -> Any:
+    """An option that takes a JSON object or list: as text, from `@FILE`, or from standard input as `@-`."""
+    return click.option(flag, metavar="JSON", callback=_read_json, help=f"{what}, or @FILE to read it from.")
+
+
+def limit_option(default: int = 50) -> Any:
+    return click.option("--limit", metavar="N", type=POSITIVE, default=default, show_default=True, help="Most rows.")

@@ -1,0 +1,66 @@
+"""Commands that run jobs."""
+
+import itertools
+import logging
+
+import click
+
+from queuety import Queuety
+
+from .loading import app_name, pass_app
+from .logs import start_logging
+from .output import format_option, say, success, warn
+from .params import POSITIVE
+from .progress import progress_bar
+from .text import count
+
+_queue = click.option(
+    "--queue", metavar="A,B", help="Queues, in order of preference. By default those of the handlers, then default."
+)
+_threads = click.option(
+    "--threads", metavar="N", type=POSITIVE, default=1, help="Run this many jobs at once, for handlers that wait."
+)
+_batch = click.option("--batch", metavar="N", type=POSITIVE, help="Claim at most this many jobs at a time.")
+_quiet = click.option("--quiet", is_flag=True, help="Log failures only.")
+
+
+@click.command()
+@_queue
+@click.option("--once", is_flag=True, help="Run at most one job, without waiting for one.")
+@_threads
+@_batch
+@_quiet
+@pass_app
+def work(app: Queuety, queue: str | None, once: bool, threads: int, batch: int | None, quiet: bool) -> None:
+    """Run jobs until stopped.
+
+    SIGTERM or Ctrl-C lets running jobs finish. A second one hands them back at once.
+    """
+    start_logging(logging.WARNING if quiet else logging.INFO)
+    worker = app.worker(queue, threads=threads, batch=batch)
+    _warn_without_app()
+    say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
+    attempts = worker.run_once() if once else worker.run()
+    success(f"Worker stopped after {count(attempts, 'attempt')}.")
+
+
+@click.command()
+@_queue
+@_threads
+@_batch
+@format_option
+@pass_app
+def flush(app: Queuety, queue: str | None, threads: int, batch: int | None, form: str) -> None:
+    """Run jobs until none is due, new ones included. It does not wait for delays."""
+    start_logging(logging.WARNING)
+    done = itertools.count(1)
+    worker = app.worker(queue, threads=threads, batch=batch, on_result=lambda _: advance(next(done)))
+    _warn_without_app()
+    with progress_bar("Flushing", lambda: sum(app.jobs.stats(name).pending for name in worker.queues)) as advance:
+        attempts = worker.flush()
+    success(f"Flushed {count(attempts, 'job')}.", form, attempts=attempts)
+
+
+def _warn_without_app() -> None:
+    if not app_name():
+        warn("With no --app there are no handlers, so only steps that need none can run.")

@@ -1,0 +1,108 @@
+"""`queuety workflow status`."""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import click
+
+from queuety import NotFound, Queuety, WorkflowRun, WorkflowStatus
+
+from .loading import pass_app
+from .output import format_option, labelled, show_record, to_json
+from .params import ID
+from .text import harmless
+
+_WATCH_SECONDS = 0.25
+
+
+def require_run(app: Queuety, workflow_id: int) -> WorkflowRun:
+    if (run := app.workflow_status(workflow_id)) is None:
+        raise NotFound(f"Workflow #{workflow_id} does not exist. `queuety workflow list` shows those that do.")
+    return run
+
+
+@click.command()
+@click.argument("workflow_id", metavar="ID", type=ID)
+@click.option("--watch", is_flag=True, help="Follow the run until it ends. Exits with 1 unless it completes.")
+@format_option
+@pass_app
+def status(app: Queuety, workflow_id: int, watch: bool, form: str) -> None:
+    """Show where a run is, and why."""
+    run = require_run(app, workflow_id)
+    if watch and not run.status.finished:
+        (_redraw if sys.stderr.isatty() else _narrate)(_follow(app, workflow_id))
+        run = require_run(app, workflow_id)
+    if form == "table":
+        state = ["State:", to_json(run.state, indent=True)] if run.state else []
+        click.echo("\n".join([*summary(run), *state, *outlook(run)]))
+    else:
+        show_record(run, form)
+    if watch and run.status is not WorkflowStatus.COMPLETED:
+        raise click.ClickException(f"Workflow #{workflow_id} has ended as {run.status}.")
+
+
+def summary(run: WorkflowRun) -> list[str]:
+    """The plugin's lines, up to the state."""
+    lines = {
+        "Workflow:": f"{run.name} (#{run.workflow_id})",
+        "Status:": run.status,
+        "Step:": f"{run.current_step}/{run.total_steps}",
+        "StepName:": run.current_step_name,
+        "Version:": run.definition_version,
+        "Hash:": run.definition_hash,
+        "Key:": run.idempotency_key,
+        "Waiting:": run.wait_type and f"{run.wait_type} => {', '.join(run.waiting_for or ())}",
+        "WaitMode:": run.wait_mode,
+        "WaitInfo:": run.wait_details or None,
+        "Budget:": run.budget,
+        "Artifacts:": run.artifact_count,
+        "ArtifactKeys:": ", ".join(run.artifact_keys) or None,
+    }
+    return labelled(lines, 9)
+
+
+def outlook(run: WorkflowRun) -> list[str]:
+    lines = {"Progress:": _progress(run), "Deadline:": run.deadline_at, "Error:": run.error, "Why:": run.explanation}
+    return labelled(lines, 9)
+
+
+def _progress(run: WorkflowRun) -> str | None:
+    if run.progress is None:
+        return None
+    succeeded, failed, total = run.progress
+    return f"{succeeded}/{total} done" + (f", {failed} failed" if failed else "")
+
+
+def _follow(app: Queuety, workflow_id: int) -> Iterator[WorkflowRun]:
+    while not (run := require_run(app, workflow_id)).status.finished:
+        yield run
+        time.sleep(_WATCH_SECONDS)
+
+
+def _headline(run: WorkflowRun) -> str:
+    step = f"step {run.current_step}/{run.total_steps}"
+    return harmless(", ".join(filter(None, [run.status, step, run.current_step_name, _progress(run)])))
+
+
+def _narrate(sightings: Iterator[WorkflowRun]) -> None:
+    """A line for each change, for a log file."""
+    last = None
+    for run in sightings:
+        if (line := _headline(run)) != last:
+            click.echo(f"#{run.workflow_id} {line}. {harmless(run.explanation or '')}".rstrip(), err=True)
+        last = line
+
+
+def _redraw(sightings: Iterator[WorkflowRun]) -> None:
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
+
+    with Live(console=Console(stderr=True), transient=True, auto_refresh=False) as live:
+        for run in sightings:
+            succeeded, failed, total = run.progress or (run.current_step, 0, run.total_steps)
+            title = Text(f"{harmless(run.name)} (#{run.workflow_id}): {_headline(run)}", "bold")
+            bar = ProgressBar(total, succeeded + failed, width=40)
+            live.update(Group(title, bar, Text(f"\n{harmless(run.explanation or '')}")), refresh=True)
