@@ -36,6 +36,51 @@ CREATE TABLE IF NOT EXISTS `wp_queuety_py_items` (
     PRIMARY KEY (workflow_id, item_index)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
 
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_flows` (
+    workflow_id BIGINT UNSIGNED NOT NULL,
+    digest VARCHAR(64) NOT NULL,
+    document LONGTEXT NOT NULL,
+    PRIMARY KEY (workflow_id)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_flow_positions` (
+    workflow_id BIGINT UNSIGNED NOT NULL,
+    revision BIGINT UNSIGNED NOT NULL DEFAULT 0,
+    driver BIGINT UNSIGNED,
+    place TEXT NOT NULL,
+    ending LONGTEXT,
+    variables LONGTEXT NOT NULL,
+    PRIMARY KEY (workflow_id)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_flow_visits` (
+    workflow_id BIGINT UNSIGNED NOT NULL,
+    number BIGINT UNSIGNED NOT NULL,
+    node VARCHAR(100) NOT NULL,
+    node_index INTEGER UNSIGNED NOT NULL,
+    iteration BIGINT UNSIGNED NOT NULL,
+    status VARCHAR(16) NOT NULL,
+    route VARCHAR(100),
+    attempts INTEGER UNSIGNED NOT NULL,
+    duration_ms BIGINT UNSIGNED NOT NULL,
+    edge VARCHAR(100),
+    queued LONGTEXT NOT NULL,
+    error TEXT,
+    output LONGTEXT NOT NULL,
+    PRIMARY KEY (workflow_id, number),
+    KEY idx_node (workflow_id, node_index, iteration)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_flow_notices` (
+    id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT,
+    workflow_id BIGINT UNSIGNED NOT NULL,
+    code VARCHAR(32) NOT NULL,
+    node VARCHAR(100) NOT NULL,
+    message LONGTEXT NOT NULL,
+    PRIMARY KEY (id),
+    KEY idx_workflow (workflow_id)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
 CREATE TABLE IF NOT EXISTS `wp_queuety_py_workers` (
     token VARCHAR(32) NOT NULL,
     host VARCHAR(255) NOT NULL,

@@ -77,16 +77,12 @@ def _never_taken(edge: Edge, flow: Flow) -> str | None:
     if node is None or node.type not in _PORTS or edge.port in _PORTS[node.type]:
         return None
     ports = _PORTS[node.type]
-    return f"a node of type {node.type} " + (
-        f"only leaves by {' or '.join(ports)}" if ports else "ends the run"
-    )
+    return f"a node of type {node.type} " + (f"only leaves by {' or '.join(ports)}" if ports else "ends the run")
 
 
 def _hidden_names(names: Collection[str], path: Path, findings: Findings) -> None:
     for name in sorted(_BUILT_IN_NAMES.intersection(names)):
-        findings.warn(
-            (*path, name), f"Expressions cannot read this variable, as {name} is built in. Rename it."
-        )
+        findings.warn((*path, name), f"Expressions cannot read this variable, as {name} is built in. Rename it.")
 
 
 def _unknown_steps(template: Any, flow: Flow, path: Path, findings: Findings) -> None:

@@ -135,18 +135,14 @@ class _Reader:
             if isinstance(item, dict) and isinstance(name := item.get("id"), str):
                 first = seen.setdefault(name, path)
                 if first != path:
-                    self.findings.error(
-                        (*path, "id"), f"Duplicate id: {first[-2]}[{first[-1]}] is {shown(name)} too."
-                    )
+                    self.findings.error((*path, "id"), f"Duplicate id: {first[-2]}[{first[-1]}] is {shown(name)} too.")
         return seen
 
     def _target(self, value: Any, path: Path) -> str | None:
         if not isinstance(value, str):
             self.findings.error(path, f"Must be a node's id in quotes, not {kind(value)}.")
         elif value not in self.ids:
-            self.findings.error(
-                path, f"Unknown node {shown(value)}." + self.findings.suggest(value, self.ids)
-            )
+            self.findings.error(path, f"Unknown node {shown(value)}." + self.findings.suggest(value, self.ids))
         else:
             return value
         return None
@@ -238,9 +234,7 @@ class _Reader:
         priority = fields.integer_or(0, "priority", -_MOST, _MOST)
         condition = None
         if isinstance(text := fields.values.get("condition"), (str, bool)):
-            condition = self.findings.expression(
-                text if isinstance(text, str) else shown(text), (*path, "condition")
-            )
+            condition = self.findings.expression(text if isinstance(text, str) else shown(text), (*path, "condition"))
         elif text is not None:
             fields.error("condition", f"Must be an expression in quotes, not {kind(text)}.")
         if not (source and port and target):

@@ -46,8 +46,7 @@ def unresolved(node: Node, key: str, error: str) -> Ending:
     return Ending(
         FlowOutcome.FATAL,
         "PARAM_EXPRESSION_INVALID" if key == "params" else "OUTPUT_EXPRESSION_INVALID",
-        f"The {key} of node {shown(node.id)} do not resolve. {error} "
-        "Correct the expression, or what it reads.",
+        f"The {key} of node {shown(node.id)} do not resolve. {error} Correct the expression, or what it reads.",
     )
 
 

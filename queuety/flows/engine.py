@@ -60,7 +60,8 @@ class Engine:
             if result.status is not VisitStatus.SUCCESS:
                 return self._finish(work, result, now, endings.undelivered(node, result.error))
             charged = replace(work.position, cost_units=work.position.cost_units + node.cost_units)
-            return self._finish(replace(work, position=charged), result, now)
+            changes = self._finish(replace(work, position=charged), result, now)
+            return replace(changes, delivery=(node.handler or "", work.params))
         if result.status in _FAILED and not result.final and hand.attempt < node.max_attempts:
             wake = now + node.backoff_ms / 1000
             return _hold(work, attempt=hand.attempt + 1, attempt_began=None, wake=wake, child=None)
@@ -86,8 +87,7 @@ class Engine:
         queuer, taken = position.queuer, position.taken
         drops: list[Notice] = []
         while len(drops) < _DROPS_PER_COMMIT:
-            source = self.journal.visit(queuer) if queuer else None
-            queued = source.queued if source else (self.flow.start,)
+            queued, through_next = self.journal.queued(queuer) if queuer else ([self.flow.start], False)
             if taken == len(queued):
                 if queuer == position.visits:
                     drained = replace(position, queuer=queuer, taken=taken)
@@ -97,7 +97,6 @@ class Engine:
             node = self.flow.nodes[queued[taken]]
             latest = self.journal.latest(node.id)
             iteration = latest.iteration + 1 if latest else 0
-            through_next = source is not None and source.edge is None
             if not through_next or iteration < self.flow.limits.max_visits_per_step:
                 break
             message = f"Dropped after {iteration} visits. Raise settings.maxVisitsPerStep to allow more."
@@ -128,9 +127,7 @@ class Engine:
             case NodeType.START:
                 return self._finish(work, Result(), now)
             case NodeType.IF:
-                return self._finish(
-                    work, Result(route=shown(params["condition"]), output=params["condition"]), now
-                )
+                return self._finish(work, Result(route=shown(params["condition"]), output=params["condition"]), now)
             case NodeType.SLEEP:
                 return self._sleep(work, now)
             case NodeType.STOP | NodeType.RETURN:
@@ -183,9 +180,7 @@ class Engine:
             edge=None,
         )
         failures = work.position.failures + 1 if result.status in _FAILED else 0
-        position = replace(
-            work.position, variables=variables, visits=visit.number, failures=failures, hand=None
-        )
+        position = replace(work.position, variables=variables, visits=visit.number, failures=failures, hand=None)
         onward = ending or self._way_on(position, hand, node, visit)
         if isinstance(onward, Ending):
             # The traversal stays at the head of the queue, so retrying a failed run visits this node again.
@@ -213,9 +208,7 @@ class Engine:
             return visit
         return endings.no_way_on(self.flow, visit, skipped)
 
-    def _choose(
-        self, edges: tuple[Edge, ...], position: Position, visit: Visit
-    ) -> tuple[Edge | None, list[str]]:
+    def _choose(self, edges: tuple[Edge, ...], position: Position, visit: Visit) -> tuple[Edge | None, list[str]]:
         """The first edge that holds, and why any before it could not be judged."""
         scope = scope_of(self.flow, self.journal, position, visit, iteration=visit.iteration)
         skipped: list[str] = []

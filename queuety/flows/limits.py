@@ -54,9 +54,7 @@ def weigh(value: Any, *, what: str = "value", limit: int = MAX_VALUE_BYTES) -> i
         if not below:
             return weight
         level = below
-    raise InvalidArgument(
-        f"The {what} is nested more than {MAX_VALUE_DEPTH} levels deep, or contains itself."
-    )
+    raise InvalidArgument(f"The {what} is nested more than {MAX_VALUE_DEPTH} levels deep, or contains itself.")
 
 
 def checked(value: Any, *, what: str, limit: int = MAX_VALUE_BYTES) -> Any:
@@ -69,6 +67,17 @@ def checked(value: Any, *, what: str, limit: int = MAX_VALUE_BYTES) -> Any:
     if len(text.encode()) > limit:
         raise _too_large(what, limit)
     return json.loads(text)
+
+
+def name_problem(value: Any, longest: int = MAX_ID_LENGTH) -> str | None:
+    """What an id, a port or a name should have been, if it is not one."""
+    if not isinstance(value, str):
+        return "text in quotes"
+    if not value.strip() or len(value) > longest:
+        return f"1 to {longest} characters long, and not blank"
+    if any(char < " " or "\x7f" <= char <= "\x9f" or "\ud800" <= char <= "\udfff" for char in value):
+        return "free of control characters"
+    return None
 
 
 def dumps(value: Any) -> str:

@@ -4,17 +4,27 @@ The queue is not stored. It is what the visits have queued, in their order, so a
 and a position has the same size however long the run or its queue has grown. Times are Unix seconds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .model import Node
 from .results import Ending, Notice, Visit, VisitStatus
 
 
+class Queued(NamedTuple):
+    """What one visit put in the queue."""
+
+    nodes: Sequence[str]
+    through_next: bool
+
+
 class Journal(Protocol):
     """A run's finished visits."""
 
-    def visit(self, number: int) -> Visit: ...
+    def queued(self, number: int) -> Queued: ...
+
+    def last(self) -> Visit | None: ...
 
     def latest(self, node: str) -> Visit | None: ...
 
@@ -87,3 +97,5 @@ class Changes:
     visit: Visit | None = None
     notices: tuple[Notice, ...] = ()
     ending: Ending | None = None
+    delivery: tuple[str, dict[str, Any]] | None = None
+    """The handler and payload of a job to queue."""

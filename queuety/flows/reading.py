@@ -8,7 +8,7 @@ from typing import Any
 from ..values.errors import InvalidArgument
 from . import expressions, limits, templates
 from .expressions import Expression, ExpressionError, kind
-from .limits import shown
+from .limits import name_problem, shown
 
 Path = tuple[str | int, ...]
 
@@ -172,17 +172,6 @@ class Fields:
         return []
 
 
-def name_problem(value: Any, longest: int = limits.MAX_ID_LENGTH) -> str | None:
-    """What an id, a port or a name should have been, if it is not one."""
-    if not isinstance(value, str):
-        return "text in quotes"
-    if not value.strip() or len(value) > longest:
-        return f"1 to {longest} characters long, and not blank"
-    if any(char < " " or "\x7f" <= char <= "\x9f" or "\ud800" <= char <= "\udfff" for char in value):
-        return "free of control characters"
-    return None
-
-
 def _fold(word: str) -> str:
     return word[:30].lower().replace("_", "").replace("-", "")
 
@@ -195,6 +184,4 @@ def _add(problems: list[FlowProblem], path: Path, message: str) -> None:
 
 
 def _step(step: str | int) -> str:
-    return (
-        f".{step}" if isinstance(step, str) and step.isidentifier() and len(step) < 60 else f"[{shown(step)}]"
-    )
+    return f".{step}" if isinstance(step, str) and step.isidentifier() and len(step) < 60 else f"[{shown(step)}]"

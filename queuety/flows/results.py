@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from ..values.errors import InvalidArgument
-from .reading import name_problem
+from .limits import name_problem
 
 
 class VisitStatus(StrEnum):

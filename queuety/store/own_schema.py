@@ -45,6 +45,52 @@ table(
     required("entry", LONGTEXT),
 )
 
+# The document that a flow's run started with. It has a table to itself so that no visit rewrites it.
+table(metadata, "py_flows", key("workflow_id", ID), required("digest", varchar(64)), required("document", LONGTEXT))
+
+# Where a flow's run stands. `driver` is the job that last moved it.
+table(
+    metadata,
+    "py_flow_positions",
+    key("workflow_id", ID),
+    required("revision", ID, 0),
+    optional("driver", ID),
+    required("place", TEXT),
+    optional("ending", LONGTEXT),
+    required("variables", LONGTEXT),
+)
+
+# Nodes are looked up by their index in the document, since the collation would confuse ids such as a and A.
+table(
+    metadata,
+    "py_flow_visits",
+    key("workflow_id", ID),
+    key("number", ID),
+    required("node", varchar(100)),
+    required("node_index", COUNT),
+    required("iteration", ID),
+    required("status", varchar(16)),
+    optional("route", varchar(100)),
+    required("attempts", COUNT),
+    required("duration_ms", ID),
+    optional("edge", varchar(100)),
+    required("queued", LONGTEXT),
+    optional("error", TEXT),
+    required("output", LONGTEXT),
+    Index("idx_node", "workflow_id", "node_index", "iteration"),
+)
+
+table(
+    metadata,
+    "py_flow_notices",
+    serial(),
+    required("workflow_id", ID),
+    required("code", varchar(32)),
+    required("node", varchar(100)),
+    required("message", LONGTEXT),
+    Index("idx_workflow", "workflow_id"),
+)
+
 # The workers that are alive, and what they serve.
 table(
     metadata,

@@ -1,6 +1,7 @@
 """Takes jobs: locks the scout's candidates, forms batches of them, and writes their leases."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ..jobs.attempt import Attempt
 from ..runtime.core import Runtime
@@ -18,12 +19,22 @@ ALONE_AFTER_STRIKES = 2
 """A job that was there at this many crashes gets a process to itself, so that the next one shows whose it is."""
 
 
+class Focus(NamedTuple):
+    """Narrows a worker to the jobs of these handlers that it `accepts`."""
+
+    handlers: tuple[str, ...]
+    accepts: Callable[[Attempt], bool]
+
+
 class Claimer:
-    def __init__(self, runtime: Runtime, queues: Sequence[str], threads: int, batch: int) -> None:
+    def __init__(
+        self, runtime: Runtime, queues: Sequence[str], threads: int, batch: int, focus: Focus | None = None
+    ) -> None:
+        self._focus = focus or Focus(kinds.handlers(runtime), lambda _: True)
         self._runtime = runtime
         self._threads = threads
         self.pace = Pace(batch)
-        self.scout = Scout(queues, claims.Wanted(kinds.handlers(runtime)), runtime.settings.poll_interval)
+        self.scout = Scout(queues, claims.Wanted(self._focus.handlers), runtime.settings.poll_interval)
 
     def sees_work(self) -> bool:
         """A look that takes no lock, for a worker that has nothing to write."""
@@ -54,6 +65,7 @@ class Claimer:
 
     def _startable(self, attempts: list[Attempt]) -> list[Attempt]:
         for attempt in attempts:
+            attempt.is_ours = attempt.is_ours and self._focus.accepts(attempt)
             if not attempt.is_ours:
                 self.scout.pass_over(attempt.job.id)
         return [attempt for attempt in attempts if attempt.is_ours and attempt.is_ready]

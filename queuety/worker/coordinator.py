@@ -10,7 +10,7 @@ from ..values import clock
 from ..values.errors import ConfigurationError, DatabaseUnavailable
 from ..values.failure import Failure
 from . import recorder
-from .claimer import Batch, Claimer, needs_solitude
+from .claimer import Batch, Claimer, Focus, needs_solitude
 from .leases import Holdings
 from .runners import SLOW_SECONDS, Harvest, Runners
 from .task_pool import TaskPool
@@ -26,10 +26,11 @@ class Coordinator:
         threads: int,
         batch: int,
         listener: recorder.Listener | None,
+        focus: Focus | None = None,
     ) -> None:
         self.runners = Runners()
         self.holdings = Holdings(runtime)
-        self.claimer = Claimer(runtime, queues, threads, batch)
+        self.claimer = Claimer(runtime, queues, threads, batch, focus)
         self.tasks = TaskPool(runtime)
         self.claimed = 0
         self.processed = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..flows.attempt import FlowAttempt
 from ..jobs.attempt import Attempt
 from ..jobs.plain import PlainAttempt
 from ..runtime.core import Runtime
@@ -12,6 +13,7 @@ from ..workflows import ending, hooks, run, waking
 from ..workflows.attempt import StepAttempt
 
 KINDS: tuple[type[Attempt], ...] = (
+    FlowAttempt,
     StepAttempt,
     PlainAttempt,
 )

@@ -13,6 +13,7 @@ from ..values import clock, limits
 from ..values.errors import ConfigurationError, DatabaseUnavailable, InvalidArgument
 from . import memory
 from .background import Background
+from .claimer import Focus
 from .coordinator import Coordinator
 from .duties import DUTIES, Post
 from .pace import MAX_BATCH
@@ -40,12 +41,14 @@ class Worker:
         batch: int | None = None,
         on_result: Listener | None = None,
         handle_signals: bool = True,
+        focus: Focus | None = None,
     ) -> None:
         self.queues = _queue_names(runtime, queues)
         self._runtime = runtime
         self._threads = limits.whole(threads, "threads", 1, MAX_THREADS)
         self._batch = MAX_BATCH if batch is None else limits.whole(batch, "batch", 1, 4 * MAX_BATCH)
         self._listener = on_result
+        self._focus = focus
         self._handle_signals = handle_signals
         self._abort_at: float | None = None
 
@@ -75,7 +78,7 @@ class Worker:
     ) -> int:
         runtime = self._runtime
         runtime.db.read(lambda tx: None)  # A wrong address or schema is the caller's to hear about.
-        coordinator = Coordinator(runtime, self.queues, self._threads, self._batch, self._listener)
+        coordinator = Coordinator(runtime, self.queues, self._threads, self._batch, self._listener, self._focus)
         background = Background(Post(runtime, coordinator, lasting), DUTIES)
         errors: list[BaseException] = []
 

@@ -44,6 +44,7 @@ def cancel_children(unit: Unit, run: Run) -> None:
 
 
 def _stop(unit: Unit, run: Run, cause: hooks.Cause) -> None:
+    run.step.stopped(run)
     cancel_children(unit, run)
     hooks.schedule(unit, run, cause)
     _announce(unit, run)

@@ -39,18 +39,28 @@ class Hook(NamedTuple):
 class Step:
     type: ClassVar[str]
     types: ClassVar[dict[str, "builtins.type[Step]"]] = {}
+    by_handler: ClassVar[dict[str, "builtins.type[Step]"]] = {}
+    handler_prefix: ClassVar[str]
+    """Set by a kind of `single` step that is known by how its handler's name starts."""
     is_control: ClassVar[bool] = True
     """Its job is a placeholder that the engine itself runs."""
 
     def __init_subclass__(cls) -> None:
-        if "type" in vars(cls):
+        if "handler_prefix" in vars(cls):
+            Step.by_handler[cls.handler_prefix] = cls
+        elif "type" in vars(cls):
             Step.types[cls.type] = cls
 
     @staticmethod
     def of(index: int, stored: Any) -> "Step":
         raw = stored if isinstance(stored, dict) else {"class": stored, "name": str(index)} if stored else {}
         kind = raw.get("type")
-        return Step.types[kind if isinstance(kind, str) and kind in Step.types else "single"](index, raw)
+        kind = kind if isinstance(kind, str) and kind in Step.types else "single"
+        if kind == "single" and isinstance(handler := raw.get("class"), str):
+            for prefix, special in Step.by_handler.items():
+                if handler.startswith(prefix):
+                    return special(index, raw)
+        return Step.types[kind](index, raw)
 
     def __init__(self, index: int, raw: dict[str, Any]) -> None:
         self.index = index
@@ -148,6 +158,9 @@ class Step:
 
     def child_ended(self, unit: Unit, run: "Run", child: "Run") -> None:
         """A run whose `parent_workflow_id` is this one's has ended in this transaction."""
+
+    def stopped(self, run: "Run") -> None:
+        """The run has just failed or been cancelled at this step."""
 
     # For people.
 

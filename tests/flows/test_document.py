@@ -137,9 +137,7 @@ def test_documents_have_limits(make, message):
 
 def test_mermaid_draws_nodes_links_and_conditions():
     nodes = task("fetch_all", next=["end"]), node("end", "if", params={"condition": "true"})
-    assert mermaid.render(
-        compile_flow(flow(*nodes, edges=[("end true fetch_all", {"condition": "n < 3"})]))
-    ) == (
+    assert mermaid.render(compile_flow(flow(*nodes, edges=[("end true fetch_all", {"condition": "n < 3"})]))) == (
         "flowchart TD\n"
         '    n0["fetch_all<br/>task echo"]\n'
         '    n1{"end<br/>if"}\n'
@@ -149,9 +147,7 @@ def test_mermaid_draws_nodes_links_and_conditions():
     )
 
 
-@given(
-    st.text(st.characters(exclude_categories=["C"]) | st.sampled_from('"<>#;%`|*_'), min_size=1, max_size=50)
-)
+@given(st.text(st.characters(exclude_categories=["C"]) | st.sampled_from('"<>#;%`|*_'), min_size=1, max_size=50))
 def test_mermaid_keeps_text_as_text(text):
     name = f"a{text}"
     label = re.fullmatch(
@@ -167,17 +163,13 @@ _words = st.sampled_from(
 )
 _json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | _words,
-    lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(_words | st.text(max_size=3), inner, max_size=3)
-    ),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_words | st.text(max_size=3), inner, max_size=3),
     max_leaves=6,
 )
 
 
 def _slots(value):
-    for key in (
-        list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    ):
+    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
         yield value, key
         yield from _slots(value[key])
 

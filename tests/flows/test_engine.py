@@ -23,9 +23,12 @@ class Run:
         self.visits, self.notices, self.calls, self.by_node = [], [], [], {}
         self.go()
 
-    def visit(self, number):
+    def queued(self, number):
         self.reads += 1
-        return self.visits[number - 1]
+        return self.visits[number - 1].queued, self.visits[number - 1].edge is None
+
+    def last(self):
+        return self.visits[-1] if self.visits else None
 
     def latest(self, node):
         self.reads += 1
@@ -55,9 +58,7 @@ class Run:
         elif work.node.handler == "flaky":
             failed = work.hand.attempt <= params["failures"]
             result = (
-                Result(VisitStatus.FAILURE, error="boom")
-                if failed
-                else Result(output={"attempt": work.hand.attempt})
+                Result(VisitStatus.FAILURE, error="boom") if failed else Result(output={"attempt": work.hand.attempt})
             )
         elif work.node.handler == "appears" and work.hand.iteration < params["at_iteration"]:
             return self.engine.found_nothing(work, self.now)
@@ -65,9 +66,7 @@ class Run:
 
     def __getitem__(self, field):
         visits, notices = map(asdict, self.visits), map(asdict, self.notices)
-        return summary(
-            {**asdict(self.ending), **asdict(self.position), "visits": [*visits], "notices": notices}
-        )[field]
+        return summary({**asdict(self.ending), **asdict(self.position), "visits": [*visits], "notices": notices})[field]
 
 
 @pytest.mark.parametrize("case", CASES, ids=case_id)
@@ -142,9 +141,7 @@ def test_a_success_resets_the_failures():
 
 
 def test_status_and_route_are_independent():
-    nodes = task(
-        "A", "report", params={"status": "failure", "route": "success"}, next=["B"], outputs={"x": 1}
-    )
+    nodes = task("A", "report", params={"status": "failure", "route": "success"}, next=["B"], outputs={"x": 1})
     run = Run(flow(nodes, task("B", "report", params={"route": "odd"}), node("C", "stop"), edges=["B odd C"]))
     assert run["visits"] == ["A#0 failure success", "B#0 success odd", "C#0 success -"]
     assert run["variables"] == {}
@@ -225,9 +222,7 @@ def test_return_ends_the_run_with_the_queue_unfinished(outcome):
 
 def test_no_edge_catches_a_delivery_over_budget():
     send = node("A", "delivery", handler="deliver")
-    run = Run(
-        flow(send, node("B", "stop"), edges=["A success A", "A failure B"], settings={"maxCostUnits": 2})
-    )
+    run = Run(flow(send, node("B", "stop"), edges=["A success A", "A failure B"], settings={"maxCostUnits": 2}))
     assert (run["code"], run["cost_units"], len(run.calls)) == ("DELIVERY_FAILED", 2, 2)
 
 

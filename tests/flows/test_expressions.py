@@ -113,9 +113,7 @@ def test_work_is_bounded_over_all_the_expressions_of_a_template():
         filled(["{{big == big}}"] * 3, big=big)
 
 
-@pytest.mark.parametrize(
-    "template", [["{{big}}"] * 5000, "{{big}}" * 5000, "{{[" + "big," * 200 + "]}}!"], ids=len
-)
+@pytest.mark.parametrize("template", [["{{big}}"] * 5000, "{{big}}" * 5000, "{{[" + "big," * 200 + "]}}!"], ids=len)
 def test_references_to_one_value_cannot_build_a_huge_one(template):
     with pytest.raises(InvalidArgument, match=r"1,000,000 bytes|too long"):
         filled(template, big="x" * 900_000)

@@ -43,20 +43,26 @@ class RunWorkflow(Control):
             # It completed while its parent could not take the result.
             self._absorb(unit, run, unit.part(Runs).peek([child[0]])[child[0]])
         elif child is None or child[1].finished:
-            defaults = run.defaults
-            bundle = {
-                "queue": defaults.queue,
-                "priority": defaults.priority,
-                "max_attempts": defaults.max_attempts,
-            }
-            bundle |= self.nested()
-            state = public(run.state) | start.private_state(bundle) | start.inherited_notes(run)
-            start.launch(
-                unit,
-                start.insert(unit, bundle, state, parent_workflow_id=run.id, parent_step_index=self.index),
-            )
+            self.start_child(unit, run, attempt)
         attempt.complete(unit, result)
         return COMPLETED
+
+    def start_child(self, unit: Unit, run: Run, attempt: StepAttempt) -> None:
+        defaults = run.defaults
+        bundle = {
+            "queue": defaults.queue,
+            "priority": defaults.priority,
+            "max_attempts": defaults.max_attempts,
+        }
+        bundle |= self.nested()
+        state = public(run.state) | start.private_state(bundle) | start.inherited_notes(run)
+        start.launch(
+            unit,
+            start.insert(unit, bundle, state, parent_workflow_id=run.id, parent_step_index=self.index),
+        )
+
+    def output(self, child: Run) -> dict[str, Any]:
+        return public(child.state)
 
     def resume(self, unit: Unit, run: Run) -> bool:
         child = self.child(unit, run)
@@ -90,7 +96,7 @@ class RunWorkflow(Control):
         run.set_note("child", None)
         outdate_php_caches(unit, run)
         try:
-            decided = advance.decide(run, public(child.state), prune=False)
+            decided = advance.decide(run, self.output(child), prune=False)
         except BudgetExceeded as error:
             run.set_note("child", child.id)
             ending.fail(unit, run, str(error))
