@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 from ..values import limits, phpjson
 from ..values.errors import InvalidArgument
 from ..values.options import Options
-from ..workflows.steps.for_each import MODES
+from ..workflows.steps.item_goal import MODES
 from .blueprint import Blueprint, StepsOf
 from .builder_base import Named, choice, optional_key, total_seconds
 from .builder_waits import WaitSteps

@@ -1,6 +1,7 @@
 """An attempt at a job that belongs to a workflow. What depends on the step's type is left to the step."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import Any, Self
 
 from .. import store
@@ -99,6 +100,10 @@ class StepAttempt(Attempt):
     def ask_encore(self, encore: Callable[[], Any], result: Result, given: Any) -> None:
         self.encore, self.before_encore = encore, (result, given)
 
+    def own_result(self, result: Result) -> Result:
+        """The handler's result, where `result` may be an encore's."""
+        return self.before_encore[0] if self.before_encore else result
+
     def announce(self, unit: Unit) -> None:
         super().announce(unit)
         self._event(unit, "step_started", None, self.input, None, self.state_text, None, self.start_context)
@@ -149,6 +154,12 @@ class StepAttempt(Attempt):
     def lacks_hooks(self, unit: Unit) -> bool:
         run = unit.part(Runs).lock(self.run_id)
         return run is not None and bool(hooks.lacking(run, "failure", unit.registry))
+
+    def last_part_event(self, unit: Unit, result: Result, output: dict[str, Any], before: str, after: str) -> None:
+        """`step_completed` for a step that this branch or item has ended. Its trace stays on its own event."""
+        untraced = copy(self)
+        untraced.trace = {}
+        untraced.traced_event(unit, "step_completed", result, output, before, after, input=before)
 
     def traced_event(
         self,

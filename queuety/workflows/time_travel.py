@@ -27,13 +27,7 @@ def rewind(unit: Unit, workflow_id: int, to_step: int) -> None:
     _forget_steps_after(run, to_step)
     child = store.workflows.last_child(unit.tx, run.id)
     run.set_note("rewound", {"job": store.jobs.last_of_run(unit.tx, run.id), "child": child[0] if child else 0})
-    run.set(
-        status=WorkflowStatus.RUNNING,
-        current_step=to_step + 1,
-        failed_at=None,
-        error_message=None,
-        completed_at=None,
-    )
+    run.set(status=WorkflowStatus.RUNNING, current_step=to_step + 1, failed_at=None, error_message=None)
     unit.changes.bury_open_jobs(run.id, f"The workflow was rewound to step {to_step}.", None)
     store.dependencies.remove(unit.tx, run.id)
     ending.cancel_children(unit, run)
@@ -54,8 +48,7 @@ def fork(unit: Unit, workflow_id: int) -> int:
     source.log(unit, "workflow_forked", context=phpjson.encode({"forked_workflow_id": copy.id}))
     copy.log(unit, "workflow_forked", context=phpjson.encode({"forked_from_workflow_id": source.id}))
     if source.status is WorkflowStatus.FAILED and (book := ItemBook.of(copy, copy.current_step)):
-        book.failures.clear()
-        book.mark(settled=False)
+        book.forget_failures()
     go_on(unit, copy)
     return copy.id
 

@@ -91,6 +91,10 @@ class ItemBook:
         self.failures[entry["index"]] = entry
         self.mark(settled=False)
 
+    def forget_failures(self) -> None:
+        self.failures.clear()
+        self.mark(settled=False)
+
     def mark(self, *, settled: bool) -> None:
         self._raw["settled"], self._changed = settled, True
 
