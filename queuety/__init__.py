@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .values.statuses import JobStatus as JobStatus
     from .values.statuses import Priority as Priority
     from .values.statuses import WorkflowStatus as WorkflowStatus
+    from .worker.reconciler import Finding as Finding
     from .workflows.status import WorkflowRun as WorkflowRun
 
 _HOMES = {
@@ -47,6 +48,7 @@ _HOMES = {
     "DatabaseError": "values.errors",
     "DatabaseUnavailable": "values.errors",
     "DoNotRetry": "values.errors",
+    "Finding": "worker.reconciler",
     "FlowRun": "flows.detail",
     "InvalidArgument": "values.errors",
     "InvalidFlow": "flows.reading",

@@ -37,6 +37,10 @@ def cancel(unit: Unit, run: Run, reason: str | None = None) -> None:
     _stop(unit, run, "cancel")
 
 
+def cancel_as_child(unit: Unit, child: Run) -> None:
+    cancel(unit, child, f"Its parent, workflow #{child.parent_id}, no longer waits for it.")
+
+
 def cancel_children(unit: Unit, run: Run) -> None:
     """A child is locked before its parent, never after. So each is cancelled in a transaction of its own."""
     for child_id in store.workflows.active_children(unit.tx, run.id):

@@ -44,6 +44,8 @@ def owed(run: Run, cause: str, registry: Registry) -> list[Owed]:
                 hooks.append(Owed(str(position), hook, phpjson.as_map(phpjson.as_map(entry).get("state"))))
     if cause == "cancel" and (hook := Hook.of(run.state.get("_on_cancel"))):
         hooks.append(Owed(cause, hook, public(run.state)))
+    if run.note("after_php") == cause:  # PHP has called its own hooks.
+        hooks = [each for each in hooks if each.hook.name in registry]
     done = phpjson.as_list(run.note("hooks_done"))
     return [each for each in hooks if each.mark not in done]
 
@@ -53,8 +55,9 @@ def lacking(run: Run, cause: Cause, registry: Registry) -> list[str]:
     return list(dict.fromkeys(each.hook.name for each in owed(run, cause, registry) if each.hook.name not in registry))
 
 
-def schedule(unit: Unit, run: Run, cause: Cause) -> None:
-    """Make sure that a task will run what an ended run owes."""
+def schedule(unit: Unit, run: Run, cause: Cause, *, after_php: bool = False) -> None:
+    """Make sure that a task will run what an ended run owes. `after_php` is for a run that the plugin ended."""
+    run.set_note("after_php", cause if after_php else None)
     pending = _settle(unit, run, cause)
     if pending:
         run.set_note("ended_by", cause)

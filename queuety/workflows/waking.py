@@ -45,6 +45,6 @@ def cancel_child(runtime: Runtime, task: Task) -> None:
     def cancel(unit: Unit) -> None:
         child = unit.part(Runs).lock(task.subject or 0)
         if child and not child.status.finished:
-            ending.cancel(unit, child, f"Its parent, workflow #{child.parent_id}, no longer waits for it.")
+            ending.cancel_as_child(unit, child)
 
     runtime.transact(cancel)

@@ -3,6 +3,7 @@
 from .base import Duty, Post
 from .deadlines import Deadlines
 from .presence import Presence
+from .reconciler import Reconciler
 from .rescuer import Rescuer
 from .task_taker import TaskTaker
 
@@ -11,6 +12,7 @@ DUTIES: tuple[type[Duty], ...] = (
     Rescuer,
     Deadlines,
     TaskTaker,
+    Reconciler,
 )
 
 __all__ = ["DUTIES", "Duty", "Post"]

@@ -70,9 +70,15 @@ class RunWorkflow(Control):
             return False
         if child and child[1] is not WorkflowStatus.COMPLETED:
             ending.fail(unit, run, _blame(child[0], child[1], store.workflows.error_of(unit.tx, child[0])))
+        elif child and self._has_begun(unit, run):
+            self._absorb(unit, run, unit.part(Runs).peek([child[0]])[child[0]])
         else:
             self.enqueue(unit, run)
         return True
+
+    def _has_begun(self, unit: Unit, run: Run) -> bool:
+        """Whether this pass has had its placeholder, so that the newest child is not that of an earlier pass."""
+        return store.jobs.last_of_run(unit.tx, run.id) > store.jobs.last_of_run(unit.tx, run.id, not_at_step=self.index)
 
     def child_ended(self, unit: Unit, run: Run, child: Run) -> None:
         current = self.child(unit, run)

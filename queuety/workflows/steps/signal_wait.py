@@ -65,6 +65,9 @@ class SignalWait(Wait):
         attempt.complete(unit, result)
         return COMPLETED
 
+    def is_over(self, unit: Unit, run: Run) -> bool:
+        return bool(self._choose(self.matches(unit, run)))
+
     def reconsider(self, unit: Unit, run: Run) -> bool:
         chosen = self._choose(self.matches(unit, run))
         if not chosen:

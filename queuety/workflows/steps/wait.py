@@ -21,6 +21,10 @@ class Wait(Control):
     def result_key(self) -> str | None:
         return self.text("result_key")
 
+    def is_over(self, unit: Unit, run: Run) -> bool:
+        """Whether `reconsider` would end the wait. Only reads."""
+        raise NotImplementedError
+
     def give_up(self, unit: Unit, run: Run, attempt: StepAttempt, failure: Failure) -> bool:
         if isinstance(failure.error, BudgetExceeded):
             # The plugin completes a wait's job before it looks at the wait, so the buried row has both times.

@@ -65,6 +65,11 @@ class WorkflowWait(Wait):
         attempt.complete(unit, result)
         return COMPLETED
 
+    def is_over(self, unit: Unit, run: Run) -> bool:
+        standing = self._standing(unit, run)
+        completed = len(standing.completed)
+        return bool(standing.missing) or not completed < self._needed(standing) <= completed + len(standing.active)
+
     def reconsider(self, unit: Unit, run: Run) -> bool:
         try:
             return self._decide(unit, run, self._standing(unit, run))

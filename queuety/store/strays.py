@@ -1,0 +1,171 @@
+"""What the reconciler reads: pages of rows that may be stranded, and their last signs of life.
+
+A page is a range of one index, so a statement's cost does not grow with the table. Nothing here takes a lock
+unless its name says so.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from ..values.rows import Row
+from .jobs import OPEN
+from .tx import Tx
+from .workflows import ACTIVE
+
+PAGE_ROWS = 1000
+AUTHOR = "__queuety_reconciler"
+"""The `handler` of the log rows that record repairs."""
+
+
+class Page(NamedTuple):
+    suspects: list[Any]
+    last: Any
+    """Where the next page starts, or None after the last one."""
+
+
+_LACKS_A_JOB = (
+    "NOT EXISTS (SELECT 1 FROM {jobs:idx_workflow}"
+    f" WHERE workflow_id = r.id AND step_index = r.current_step AND {OPEN})"
+    f" AND NOT EXISTS (SELECT 1 FROM {{workflows:idx_parent}} WHERE parent_workflow_id = r.id AND {ACTIVE})"
+)
+_HAS_SIGNALS = "EXISTS (SELECT 1 FROM {signals} WHERE workflow_id = r.id)"
+_DEPENDENCIES = "SELECT 1 FROM {workflow_dependencies} d WHERE d.waiting_workflow_id = r.id"
+_AWAITS_ENDED_RUNS = (
+    f"(NOT EXISTS ({_DEPENDENCIES}) OR EXISTS ({_DEPENDENCIES}"
+    f" AND NOT EXISTS (SELECT 1 FROM {{workflows:PRIMARY}} WHERE id = d.dependency_workflow_id AND {ACTIVE})))"
+)
+_HAS_CANCELLED_PARENT = "(SELECT p.status FROM {workflows} p WHERE p.id = r.parent_workflow_id) = 'cancelled'"
+_NAMES_HOOKS = (
+    "(r.failed_at >= ? OR r.completed_at >= ?) AND (INSTR(r.state, '\"_compensation_stack\":[{')"
+    " OR INSTR(r.state, '\"_on_cancel\"') OR INSTR(r.state, '\"_on_deadline\"'))"
+)
+
+
+def idle_runs(tx: Tx, after: int) -> Page:
+    return _runs(tx, "running", after, _LACKS_A_JOB)
+
+
+def signalled_runs(tx: Tx, after: int) -> Page:
+    return _runs(tx, "waiting_for_signal", after, _HAS_SIGNALS)
+
+
+def runs_awaiting_ended_runs(tx: Tx, after: int) -> Page:
+    return _runs(tx, "waiting_for_workflows", after, _AWAITS_ENDED_RUNS)
+
+
+def children_of_cancelled_runs(tx: Tx, after: int, *, status: str) -> Page:
+    return _runs(tx, status, after, _HAS_CANCELLED_PARENT)
+
+
+def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -> Page:
+    return _runs(tx, status, after, _NAMES_HOOKS, since, since)
+
+
+def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> Page:
+    sql = "SELECT subject FROM {py_tasks:idx_subject} WHERE subject > ? AND kind = ? AND due <= ?"
+    ids = tx.column(sql + " ORDER BY subject LIMIT ?", after, kind, tx.server_time(), PAGE_ROWS)
+    return Page(list(dict.fromkeys(ids)), _last(ids))
+
+
+def _runs(tx: Tx, status: str, after: int, condition: str, *params: Any) -> Page:
+    sql = "SELECT id FROM {workflows:idx_status} WHERE status = ? AND id > ? ORDER BY id LIMIT ?"
+    return _page(tx, "workflows", tx.column(sql, status, after, PAGE_ROWS), condition, *params)
+
+
+def _page(tx: Tx, table: str, ids: list[int], condition: str, *params: Any) -> Page:
+    sql = f"SELECT r.id FROM {{{table}}} r WHERE r.id IN (??) AND {condition} ORDER BY r.id"
+    return Page(ids and tx.column(sql, ids, *params), _last(ids))
+
+
+def _last(keys: Sequence[Any]) -> Any:
+    return keys[-1] if len(keys) == PAGE_ROWS else None
+
+
+def lacks_a_job(tx: Tx, workflow_id: int) -> bool:
+    """Whether a run has neither an open job at its step nor an active child."""
+    return bool(_page(tx, "workflows", [workflow_id], _LACKS_A_JOB).suspects)
+
+
+def newest_job(tx: Tx, workflow_id: int) -> Row | None:
+    sql = (
+        "SELECT id, handler, status, step_index, failed_at, error_message FROM {jobs}"
+        " WHERE id = (SELECT MAX(id) FROM {jobs:idx_workflow} WHERE workflow_id = ?)"
+    )
+    return tx.row(sql, workflow_id)
+
+
+def last_activity(tx: Tx, workflow_id: int) -> datetime:
+    """When something last happened to a run, or to what it waits for."""
+    ended = "MAX(COALESCE(w.completed_at, w.failed_at))"
+    sources = {
+        "own": f"COALESCE({ended}, MAX(w.started_at)) FROM {{workflows}} w WHERE w.id = ?",
+        "job": "MAX(COALESCE(completed_at, failed_at, created_at)) FROM {jobs:idx_workflow} WHERE workflow_id = ?",
+        "log": "created_at FROM {logs:idx_workflow} WHERE workflow_id = ? ORDER BY id DESC LIMIT 1",
+        "signal": "MAX(received_at) FROM {signals} WHERE workflow_id = ?",
+        "child": f"{ended} FROM {{workflows}} w WHERE w.parent_workflow_id = ?",
+        "dependency": f"{ended} FROM {{workflow_dependencies}} d"
+        " JOIN {workflows} w ON w.id = d.dependency_workflow_id WHERE d.waiting_workflow_id = ?",
+    }
+    sql = "SELECT " + ", ".join(f"(SELECT {source}) AS {name}_at" for name, source in sources.items())
+    return _latest(tx.row(sql, *[workflow_id] * len(sources)))
+
+
+def ended_at(tx: Tx, workflow_id: int) -> datetime:
+    return _latest(tx.row("SELECT completed_at, failed_at FROM {workflows} WHERE id = ?", workflow_id))
+
+
+def _latest(row: Row | None) -> datetime:
+    return max((value for value in (row or {}).values() if isinstance(value, datetime)), default=datetime.min)
+
+
+def repairs_at_step(tx: Tx, workflow_id: int, step_index: int) -> int:
+    sql = "SELECT COUNT(*) FROM {logs:idx_workflow} WHERE workflow_id = ? AND step_index = ? AND handler = ?"
+    return int(tx.value(sql, workflow_id, step_index, AUTHOR))
+
+
+def missed_its_deadline(tx: Tx, workflow_id: int) -> bool:
+    sql = "SELECT 1 FROM {logs:idx_workflow} WHERE workflow_id = ? AND event = 'workflow_deadline_exceeded' LIMIT 1"
+    return bool(tx.all(sql, workflow_id))
+
+
+def is_untouched_replay(tx: Tx, workflow_id: int) -> bool:
+    """Whether a run is an imported copy to which nothing has happened since."""
+    sql = "SELECT event FROM {workflow_events:idx_timeline} WHERE workflow_id = ? ORDER BY id DESC LIMIT 1"
+    return bool(tx.value(sql, workflow_id) == "workflow_replayed")
+
+
+def has_task(tx: Tx, kind: str, subject: int) -> bool:
+    return bool(tx.all("SELECT 1 FROM {py_tasks:idx_subject} WHERE subject = ? AND kind = ? LIMIT 1", subject, kind))
+
+
+def attached_at(tx: Tx) -> datetime:
+    """When Python first used these tables."""
+    return _latest(tx.row("SELECT installed_at FROM {py_schema} ORDER BY version LIMIT 1"))
+
+
+def endless_locks(tx: Tx, after: str | int) -> Page:
+    sql = "SELECT lock_key, expires_at IS NULL FROM {locks} WHERE lock_key > ? ORDER BY lock_key LIMIT ?"
+    rows = tx.all(sql, after or "", PAGE_ROWS)
+    return Page([key for key, is_endless in rows if is_endless], _last([key for key, _ in rows]))
+
+
+def endless_lock(tx: Tx, key: str) -> Row | None:
+    return tx.row("SELECT owner, acquired_at FROM {locks} WHERE lock_key = ? AND expires_at IS NULL", key)
+
+
+def has_job_running_since(tx: Tx, moment: datetime) -> bool:
+    """Whether an attempt that is under way may have begun by then. Heartbeats move `reserved_at`, so logs tell."""
+    sql = (
+        "SELECT 1 FROM {jobs} j WHERE j.status = 'processing' AND j.created_at <= ? AND NOT EXISTS"
+        " (SELECT 1 FROM {logs:idx_job} WHERE job_id = j.id AND event = 'started' AND created_at > ?) LIMIT 1"
+    )
+    return bool(tx.all(sql, moment, moment))
+
+
+def lock_lock(tx: Tx, key: str) -> None:
+    tx.all("SELECT 1 FROM {locks} WHERE lock_key = ? {for_update}", key)
+
+
+def delete_lock(tx: Tx, key: str) -> None:
+    tx.execute("DELETE FROM {locks} WHERE lock_key = ?", key)

@@ -1,0 +1,18 @@
+"""Every kind of repair, in the order in which they are looked for."""
+
+from .idle_runs import IdleRuns
+from .orphaned_children import OrphanedChildren
+from .orphaned_locks import OrphanedLocks
+from .owed_hooks import OwedHooks
+from .repair import Repair
+from .satisfied_waits import SatisfiedWaits
+from .spent_tasks import SpentTasks
+
+REPAIRS: tuple[type[Repair], ...] = (
+    OrphanedChildren,  # First, or an orphan might be given a job just before it is cancelled.
+    IdleRuns,
+    SatisfiedWaits,
+    SpentTasks,
+    OwedHooks,
+    OrphanedLocks,
+)

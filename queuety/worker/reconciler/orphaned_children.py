@@ -1,0 +1,35 @@
+"""An active child of one of our runs that the plugin has cancelled: its cancel does not reach children."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from ...runtime.unit import Unit
+from ...store import strays
+from ...values.statuses import WorkflowStatus
+from ...workflows import ending, hooks
+from ...workflows.run import Run
+from .repair import RunRepair, Symptom, peek
+
+
+class OrphanedChildren(RunRepair):
+    kind = "orphaned_child"
+
+    def suspects(self, since: datetime) -> Iterator[list[int]]:
+        for status in WorkflowStatus:
+            if not status.finished:
+                yield from self.pages(strays.children_of_cancelled_runs, status=status.value)
+
+    def symptom(self, unit: Unit, run: Run) -> Symptom | None:
+        parent = peek(unit, run.parent_id)
+        if run.status.finished or parent is None or parent.status is not WorkflowStatus.CANCELLED:
+            return None
+        if not parent.is_ours(unit.registry):
+            return None
+        return Symptom(
+            f"Workflow #{run.id} is still active, though its parent, workflow #{parent.id}, was cancelled.",
+            strays.ended_at(unit.tx, parent.id),
+            lacking=tuple(hooks.lacking(run, "cancel", unit.registry)),
+        )
+
+    def treat(self, unit: Unit, run: Run) -> None:
+        ending.cancel_as_child(unit, run)

@@ -1,0 +1,104 @@
+"""What every kind of repair has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from ...runtime.core import Runtime
+from ...runtime.unit import Unit
+from ...store.strays import Page
+from ...values.rows import Log
+from ...workflows import hooks
+from ...workflows.run import Run, Runs
+
+
+class Symptom(NamedTuple):
+    """Two that are equal show that nothing has moved in between."""
+
+    problem: str
+    since: datetime
+    """The subject's last sign of life."""
+    mark: object = None
+    """Whatever else would differ if it had moved."""
+    lacking: tuple[str, ...] = ()
+    """Hooks that mending it may call for, and that this process does not have."""
+    doubt: str | None = None
+    """Why it is mended only when an operator asks."""
+
+
+class Repair(ABC):
+    kind: ClassVar[str]
+    noun: ClassVar[str]
+    """What a subject is."""
+    revives_work: ClassVar[bool] = True
+    """Then a worker leaves alone a subject that has been stranded for long."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+
+    @abstractmethod
+    def suspects(self, since: datetime) -> Iterator[list[Any]]:
+        """Pages of subjects that may have the symptom. Those stranded before `since` may be left out."""
+
+    @abstractmethod
+    def examine(self, unit: Unit, subject: Any) -> Symptom | None:
+        """Only reads."""
+
+    @abstractmethod
+    def lock(self, unit: Unit, subject: Any) -> None: ...
+
+    @abstractmethod
+    def mend(self, unit: Unit, subject: Any) -> None:
+        """List the repair of a subject that is locked and has the symptom."""
+
+    def located(self, unit: Unit, subject: Any, entry: Log) -> Log:
+        """The repair's log row, with the columns that say what it is about."""
+        return entry
+
+    def pages(self, query: Callable[..., Page], **arguments: Any) -> Iterator[list[Any]]:
+        after: Any = 0
+        while after is not None:
+            suspects, after = self.runtime.db.read(partial(query, after=after, **arguments))
+            yield suspects
+
+
+class RunRepair(Repair):
+    noun = "workflow"
+
+    @abstractmethod
+    def symptom(self, unit: Unit, run: Run) -> Symptom | None: ...
+
+    @abstractmethod
+    def treat(self, unit: Unit, run: Run) -> None: ...
+
+    def examine(self, unit: Unit, subject: int) -> Symptom | None:
+        run = peek(unit, subject)
+        return self.symptom(unit, run) if run else None
+
+    def lock(self, unit: Unit, subject: int) -> None:
+        unit.part(Runs).lock(subject)
+
+    def mend(self, unit: Unit, subject: int) -> None:
+        self.treat(unit, unit.part(Runs).require(subject))
+
+    def located(self, unit: Unit, subject: int, entry: Log) -> Log:
+        run = unit.part(Runs).require(subject)
+        return entry._replace(workflow_id=run.id, step_index=run.current_step, queue=run.queue)
+
+
+def peek(unit: Unit, workflow_id: int | None) -> Run | None:
+    return unit.part(Runs).peek([workflow_id]).get(workflow_id) if workflow_id else None
+
+
+def lacking_for_failure(unit: Unit, run: Run) -> tuple[str, ...]:
+    """Moving a run may fail it, and with it the runs above that wait for it."""
+    names: list[str] = []
+    seen: set[int] = set()
+    above: Run | None = run
+    while above and not above.status.finished and above.id not in seen:
+        seen.add(above.id)
+        names += hooks.lacking(above, "failure", unit.registry)
+        above = peek(unit, above.parent_id)
+    return tuple(dict.fromkeys(names))

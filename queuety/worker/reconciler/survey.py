@@ -1,0 +1,58 @@
+"""One look at everything, for an operator."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ...runtime.core import Runtime
+from ...store import strays
+from ...values import clock
+from .case import Case, cases_among
+from .kinds import REPAIRS
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something that has been stranded for at least `Settings.reconcile_grace`."""
+
+    kind: str
+    """`idle_run`, `satisfied_wait`, `orphaned_child`, `owed_hooks`, `spent_task`, `unfinished_batch`,
+    `idle_machine` or `orphaned_lock`."""
+    subject: int | str
+    """The id of the run, batch or machine, or the lock's key."""
+    problem: str
+    since: datetime
+    """Its last sign of life."""
+    mended: bool
+    advice: str
+    """What will mend it. Empty once it is mended."""
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice or 'Mended.'}"
+
+
+def survey(runtime: Runtime, *, fix: bool) -> list[Finding]:
+    now, attached_at = clock.precise(), runtime.db.read(strays.attached_at)
+    findings = []
+    for repair in (kind(runtime) for kind in REPAIRS):
+        for page in repair.suspects(datetime(1970, 1, 1)):
+            for case in cases_among(repair, page):
+                symptom = case.symptom
+                if (now - symptom.since).total_seconds() < runtime.settings.reconcile_grace:
+                    continue
+                mended = fix and not symptom.lacking and case.mend()
+                advice = "" if mended else _advice(case, now, attached_at, tried=fix)
+                since = symptom.since.replace(tzinfo=UTC)
+                findings.append(Finding(repair.kind, case.subject, symptom.problem, since, mended, advice))
+    return findings
+
+
+def _advice(case: Case, now: datetime, attached_at: datetime, *, tried: bool) -> str:
+    if names := case.symptom.lacking:
+        return (
+            f"Mending it may call {', '.join(names)}, which this process does not have. Use --app, or end it from PHP."
+        )
+    if tried:
+        return "It changed meanwhile or could not be mended, as the log tells. Look again."
+    if reason := case.reason_to_ask(now, attached_at):
+        return f"{reason} `queuety doctor --fix` mends it."
+    return "A running worker will mend it, and so does `queuety doctor --fix`."
