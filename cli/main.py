@@ -16,13 +16,35 @@ from .text import harmless, without_passwords
 COMMANDS = {
     "Getting started": {
         "install": ("setup:install", "Create the tables that are missing."),
+        "demo": ("demo:demo", "Run a real workflow, and show what happens."),
+        "config": ("setup:config", "Show the settings, without connecting."),
+        "doctor": ("setup:doctor", "Check the server, the tables and the work."),
+        "discover": ("jobs:discover", "List the app's handlers."),
+        "completion": ("completion:completion", "Print a completion script for a shell."),
     },
     "Working": {
         "work": ("work:work", "Run jobs until stopped."),
         "flush": ("work:flush", "Run jobs until none is due."),
     },
+    "Jobs and queues": {
+        "dispatch": ("jobs:dispatch", "Queue a job."),
+        "status": ("jobs:status", "Count the jobs in each status."),
+        "list": ("jobs:list_jobs", "List the newest jobs."),
+        "inspect": ("jobs:inspect", "Show a job with its payload and its log."),
+        "retry": ("jobs:retry", "Give a job another attempt."),
+        "retry-buried": ("jobs:retry_buried", "Retry all buried jobs."),
+        "bury": ("jobs:bury", "Give up on a job."),
+        "delete": ("jobs:delete", "Delete a job."),
+        "recover": ("jobs:recover", "Free the jobs of workers that have died."),
+        "purge": ("jobs:purge", "Delete old completed jobs."),
+        "pause": ("jobs:pause", "Stop work on a queue."),
+        "resume": ("jobs:resume", "Go on with a paused queue."),
+        "log": ("log:log", "Show or purge the log."),
+        "metrics": ("jobs:metrics", "Show each handler's counts and durations."),
+    },
     "Workflows and more": {
         "workflow": ("workflow:workflow", "Start, inspect and steer workflows."),
+        "flow": ("flow:flow", "Check, run and inspect graph flows."),
     },
 }
 """By heading in the help, then by name: where the command is (`module:attribute`), and its summary."""

@@ -73,10 +73,10 @@ class FlowAttempt(Attempt):
             self.bury(unit, "The flow's run had ended.")
             return DISCARDED
         driver, parting = self._driver, result.output
-        if driver and result.failure and isinstance(result.failure.error, JobTimeout):
-            parting = driver.timed_out()
-        elif result.failure:
-            return super().record(unit, result)
+        if result.failure:
+            parting = driver.timed_out() if driver and isinstance(result.failure.error, JobTimeout) else None
+            if parting is None:
+                return super().record(unit, result)
         self.complete(unit, result)
         if driver:
             driver.part(unit, run, parting)

@@ -76,7 +76,8 @@ class Driver:
             store.flows.move(unit.tx, run.id, row["revision"], {"driver": attempt.job.id, "ending": None})
             if run.state.get("outcome") is not None:  # It failed, and has been retried.
                 run.set_state({key: value for key, value in run.state.items() if key[:1] == "_"} | {"outcome": None})
-            taken = stored.StoredRun(flow, row | {"revision": row["revision"] + 1}, read)
+            furthest = store.flows.furthest_node(unit.tx, run.id)
+            taken = stored.StoredRun(flow, row | {"revision": row["revision"] + 1}, furthest, read)
             return cls(attempt, taken, len(callers(run)), subflows.ancestors(unit, run))
 
         return _patiently(partial(attempt.checkpoint, take))
@@ -106,9 +107,10 @@ class Driver:
                 break
         return Parting()
 
-    def timed_out(self) -> Parting:
-        """What to leave when the worker has stopped the handler."""
-        assert self._calling is not None
+    def timed_out(self) -> Parting | None:
+        """What to leave when a handler has run out of time. None if no handler is being called."""
+        if self._calling is None:
+            return None
         work, seconds = self._calling
         error = f"The handler ran past its {seconds * 1000:.0f} ms. Raise timeoutMs, or do less."
         return self._parting(self._settle(work, Result(VisitStatus.TIMEOUT, error=error)))
@@ -186,8 +188,9 @@ class Driver:
         result = calls.call(self._attempt, work)
         self._attempt.stop_at(inf)
         # In this order, a call that the worker has taken for too slow is never committed from here.
-        if clock.monotonic() >= deadline:
-            return self.timed_out()
+        if clock.monotonic() >= deadline and (parting := self.timed_out()):
+            return parting
+        self._calling = None
         if result is None:
             return self._engine.found_nothing(work, self._now())
         if isinstance(result, Snooze):

@@ -74,28 +74,30 @@ def visit_from(row: Row) -> Visit:
 
 
 class StoredRun:
-    """One job's view of a run. It is the engine's journal, and reads each row at most once."""
+    """One job's view of a run. It is the engine's journal, and keeps what it has read.
 
-    def __init__(self, flow: Flow, row: Row, read: Callable[[Callable[[Tx], Any]], Any]) -> None:
+    No earlier job visited a node whose index is above `furthest`, which spares a straight run all lookups.
+    """
+
+    def __init__(self, flow: Flow, row: Row, furthest: int, read: Callable[[Callable[[Tx], Any]], Any]) -> None:
         self.id: int = row["workflow_id"]
         self.flow = flow
         self.position = position_from(row)
         self.revision: int = row["revision"]
         self._read = read
-        self._is_new = self.position.visits == 0
+        self._furthest = furthest
         self._last: Visit | None = None
         self._latest: dict[str, Visit | None] = {}
         self._queued: dict[int, Queued] = {}
 
     def last(self) -> Visit | None:
-        if self._last is None and (number := self.position.visits):
-            self._last = visit_from(self._read(lambda tx: store.flows.visits(tx, self.id, number, number))[0])
+        self._last = self._last or self._visit(self.position.visits)
         return self._last
 
     def latest(self, node: str) -> Visit | None:
-        if node not in self._latest and not self._is_new:
-            row = self._read(lambda tx: store.flows.latest_visit(tx, self.id, self.flow.nodes[node].index))
-            self._latest[node] = row and visit_from(row)
+        index = self.flow.nodes[node].index
+        if node not in self._latest and index <= self._furthest:
+            self._latest[node] = self._visit(self._read(lambda tx: store.flows.latest_number(tx, self.id, index)))
         return self._latest.get(node)
 
     def queued(self, number: int) -> Queued:
@@ -125,6 +127,11 @@ class StoredRun:
         if visit := changes.visit:
             self._last = self._latest[visit.node] = visit
             self._queued[visit.number] = Queued(visit.queued, visit.edge is None)
+
+    def _visit(self, number: int | None) -> Visit | None:
+        if not number:
+            return None
+        return visit_from(self._read(lambda tx: store.flows.visits(tx, self.id, number, number))[0])
 
     def _row(self, visit: Visit) -> Row:
         return {

@@ -59,9 +59,17 @@ def visits(tx: Tx, workflow_id: int, first: int, last: int) -> list[Row]:
     return tx.rows(_VISITS + " AND number BETWEEN ? AND ? ORDER BY number", workflow_id, first, last)
 
 
-def latest_visit(tx: Tx, workflow_id: int, node_index: int) -> Row | None:
-    sql = "SELECT * FROM {py_flow_visits:idx_node} WHERE workflow_id = ? AND node_index = ?"
-    return tx.row(sql + " ORDER BY iteration DESC LIMIT 1", workflow_id, node_index)
+def latest_number(tx: Tx, workflow_id: int, node_index: int) -> int | None:
+    """The number of a node's latest visit."""
+    sql = "SELECT number FROM {py_flow_visits:idx_node} WHERE workflow_id = ? AND node_index = ?"
+    number: int | None = tx.value(sql + " ORDER BY iteration DESC LIMIT 1", workflow_id, node_index)
+    return number
+
+
+def furthest_node(tx: Tx, workflow_id: int) -> int:
+    """The highest index of a node that has been visited, or -1."""
+    sql = "SELECT node_index FROM {py_flow_visits:idx_node} WHERE workflow_id = ? ORDER BY node_index DESC LIMIT 1"
+    return next(iter(tx.column(sql, workflow_id)), -1)
 
 
 def queued(tx: Tx, workflow_id: int, first: int, last: int) -> Sequence[tuple[Any, ...]]:

@@ -5,9 +5,9 @@ import signal
 import time
 from pathlib import Path
 
-from queuety import Queuety, Settings, current
+from queuety import Queuety, current
 
-app = Queuety(settings=Settings(lease_seconds=1))
+app = Queuety()
 
 
 def _write(line):

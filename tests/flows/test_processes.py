@@ -24,7 +24,7 @@ def ledger(tmp_path):
 
 @pytest.fixture
 def worker(spawn, database_url, ledger):
-    environment = {"QUEUETY_DATABASE_URL": database_url, "LEDGER": str(ledger)}
+    environment = {"QUEUETY_DATABASE_URL": database_url, "LEDGER": str(ledger), "QUEUETY_LEASE_SECONDS": 1}
     return lambda **more: spawn(sys.executable, str(HERE / "ledger_app.py"), env=environment | more)
 
 
@@ -74,7 +74,8 @@ def test_duplicate_jobs_never_run_two_nodes_at_once(app, database_url, ledger, w
     run_id = app.flows.start(delivering(30, seconds=0.04))
     for _ in range(3):
         execute(database_url, DUPLICATE, {"id": run_id})
-    worker(THREADS="3"), worker(THREADS="3")
+    for _ in range(2):
+        worker(THREADS=3, QUEUETY_LEASE_SECONDS=15)
 
     def add_another():
         execute(database_url, DUPLICATE, {"id": run_id})
