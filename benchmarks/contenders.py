@@ -28,7 +28,9 @@ class Contender:
 
     def reset(self):
         url = self._new_database()
-        self._variables = {"BENCH_URL": url} | (php_environment(url) if self.name == THE_PLUGIN else {})
+        self._variables = {"BENCH_URL": url}
+        if self.name == THE_PLUGIN:
+            self._variables |= php_environment(url) | {"QUEUETY_PHP_DB_HOST": f"{self.server.host}:{self.server.port}"}
         self.call("install")
 
     def start(self, *words, **variables):

@@ -37,6 +37,9 @@ def write(tx: Tx, changes: Changes, now: datetime) -> None:
     # After the updates and before the inserts: a job that has just ended or been added is not to be buried.
     for workflow_id, (message, failed_at) in changes.burials.items():
         store.jobs.bury_open(tx, workflow_id, message, failed_at)
-    store.jobs.insert(tx, changes.new_jobs, now)
-    store.history.add_logs(tx, changes.logs, now)
-    store.history.add_events(tx, changes.events, now)
+    if changes.new_jobs:
+        store.jobs.insert(tx, changes.new_jobs, now)
+    if changes.logs:
+        store.history.add_logs(tx, changes.logs, now)
+    if changes.events:
+        store.history.add_events(tx, changes.events, now)

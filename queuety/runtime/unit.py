@@ -58,11 +58,16 @@ class Unit:
     def task_owner(self) -> str:
         return secrets.token_hex(8)
 
-    def flush(self) -> None:
-        """Write what has been listed so far, so that later reads in this transaction see it."""
+    def flush(self, *, history: bool = True) -> None:
+        """Write what has been listed so far, so that later reads in this transaction see it.
+
+        Without `history`, log and event rows wait for the next flush, to share its statements.
+        """
         for part in list(self._parts.values()):
             part.flush()
         changes, self.changes = self.changes, Changes()
+        if not history:
+            self.changes.logs, changes.logs, self.changes.events, changes.events = changes.logs, [], changes.events, []
         write(self.tx, changes, self.now)
         tasks, self._tasks = self._tasks, []
         if tasks:

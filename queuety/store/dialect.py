@@ -2,12 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from ..values.errors import QueuetyError
 
 RawConnection = Any
 """A DB-API connection."""
+
+
+class Channel(Protocol):
+    def execute(self, sql: str, params: Sequence[Any]) -> Any:
+        """Run a statement, and return the driver's cursor."""
+
+    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+        """Run `head`, which ends in VALUES, for the rows in order. Returns the first id, or with `ids` all."""
 
 
 class Dialect(ABC):
@@ -22,7 +30,6 @@ class Dialect(ABC):
     """Gives the server's Unix time. None where all processes share one machine's clock."""
 
     max_statement_bytes: int
-    has_returning: bool = True
     is_cluster: bool = False
     """Row locks hold on one node only, so a transaction must write what it wants to exclude others from."""
 
@@ -39,7 +46,8 @@ class Dialect(ABC):
         """Whether a caller's connection has no transaction for us to join."""
 
     @abstractmethod
-    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None: ...
+    def channel(self, connection: RawConnection, *, borrowed: bool) -> Channel:
+        """The way to send statements on a connection, ours or a caller's."""
 
     @abstractmethod
     def translate(self, error: Exception) -> QueuetyError | None:

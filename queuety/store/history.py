@@ -7,16 +7,20 @@ from typing import Any
 from ..values.rows import Event, Log, Row
 from .tx import Tx
 
+_LOG_COLUMNS = (*Log._fields, "created_at")
+_EVENT_COLUMNS = (*Event._fields, "created_at")
 _EXPENDABLE = ("input", "state_before", "chunks", "context", "output", "artifacts")
 
 
 def add_logs(tx: Tx, logs: Sequence[Log], now: datetime) -> None:
-    tx.insert_many("logs", (*Log._fields, "created_at"), [(*log, now) for log in logs])
+    tx.insert_many("logs", _LOG_COLUMNS, [(*log, now) for log in logs])
 
 
 def add_events(tx: Tx, events: Sequence[Event], now: datetime) -> None:
     room = tx.dialect.max_statement_bytes // 2
-    tx.insert_many("workflow_events", (*Event._fields, "created_at"), [(*_fit(e, room), now) for e in events])
+    if sum(len(text) for event in events for text in event[10:] if text) > room:
+        events = [_fit(event, room) for event in events]
+    tx.insert_many("workflow_events", _EVENT_COLUMNS, [(*event, now) for event in events])
 
 
 def _fit(event: Event, room: int) -> Event:

@@ -2,13 +2,14 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument, QueuetyError
 from ..values.settings import Settings
-from .dialect import Dialect, RawConnection
+from .dialect import Channel, Dialect, RawConnection
 from .faults import AlreadyDone, Conflict, Disconnected, Duplicate
+from .literals import Literals
 
 log = logging.getLogger("queuety")
 
@@ -44,6 +45,7 @@ class MySQL(Dialect):
     list_tables = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
     clock_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1e6"
     max_statement_bytes = 16 * 2**20
+    has_returning = False
 
     def __init__(self, openers: Sequence[Opener], description: str, settings: Settings) -> None:
         """`openers` has one way to connect for each host, in order of preference."""
@@ -98,17 +100,8 @@ class MySQL(Dialect):
         in_transaction = getattr(connection, "server_status", 0) & 1
         return bool(connection.get_autocommit()) and not in_transaction
 
-    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None:
-        query = cursor.mogrify(sql, params)
-        # Past the limit a server just drops the connection, which would look like an outage.
-        if len(query) * 4 >= self.max_statement_bytes:
-            size = len(query.encode(errors="replace")) + 1
-            if size >= self.max_statement_bytes:
-                raise InvalidArgument(
-                    f"Storing this takes {size} bytes, and the server's max_allowed_packet is "
-                    f"{self.max_statement_bytes}. Store a reference instead, or raise that setting."
-                )
-        cursor.execute(query)
+    def channel(self, connection: RawConnection, *, borrowed: bool) -> Channel:
+        return _Channel(self, connection.cursor(), borrowed)
 
     def translate(self, error: Exception) -> QueuetyError | None:
         if not type(error).__module__.startswith(("pymysql", "MySQLdb")):
@@ -135,6 +128,54 @@ class MySQL(Dialect):
 
     def describe(self) -> str:
         return self._description
+
+
+class _Channel:
+    def __init__(self, server: MySQL, cursor: Any, borrowed: bool) -> None:
+        self._server = server
+        self._cursor = cursor
+        self._literals = Literals(cursor, borrowed=borrowed)
+
+    def execute(self, sql: str, params: Sequence[Any]) -> Any:
+        return self._send(sql % tuple(self._literals.each(params)))
+
+    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+        new_ids: list[int] = []
+        for chunk in self._chunks(self._literals.rows(rows)):
+            query = head + ",".join(chunk)
+            if not ids or len(chunk) == 1:
+                new_ids.append(self._send(query).lastrowid)
+            elif self._server.is_cluster and self._server.has_returning:
+                # Galera changes the spacing of ids whenever a node comes or goes.
+                new_ids += sorted(row[0] for row in self._send(query + " RETURNING id").fetchall())
+            else:
+                # InnoDB reserves the ids of a plain INSERT together, spaced by this setting.
+                first = self._send(query).lastrowid
+                ((step,),) = self._send("SELECT @@auto_increment_increment").fetchall()
+                new_ids += range(first, first + step * len(chunk), step)
+        return new_ids
+
+    def _chunks(self, rows: list[str]) -> Iterator[list[str]]:
+        room = min(self._server.max_statement_bytes // 5, 2**20)  # A character can take four bytes.
+        start = size = 0
+        if sum(map(len, rows)) > room:
+            for end, row in enumerate(rows):
+                if end > start and size + len(row) > room:
+                    yield rows[start:end]
+                    start, size = end, 0
+                size += len(row)
+        yield rows[start:]
+
+    def _send(self, query: str) -> Any:
+        # Past the limit a server just drops the connection, which would look like an outage.
+        limit = self._server.max_statement_bytes
+        if len(query) * 4 >= limit and (size := len(query.encode(errors="replace")) + 1) >= limit:
+            raise InvalidArgument(
+                f"Storing this takes {size} bytes, and the server's max_allowed_packet is {limit}. "
+                "Store a reference instead, or raise that setting."
+            )
+        self._cursor.execute(query)
+        return self._cursor
 
 
 def _check_version(version: str) -> bool:

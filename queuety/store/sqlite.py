@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument, QueuetyError
-from .dialect import Dialect, RawConnection
+from .dialect import Channel, Dialect, RawConnection
 from .faults import AlreadyDone, Conflict, Duplicate
 
 _OLDEST = (3, 35)
@@ -55,8 +55,8 @@ class SQLite(Dialect):
     def in_autocommit(self, connection: RawConnection) -> bool:
         return connection.isolation_level is None and not connection.in_transaction
 
-    def execute(self, cursor: Any, sql: str, params: Sequence[Any]) -> None:
-        cursor.execute(sql, [str(value) if isinstance(value, datetime) else value for value in params])
+    def channel(self, connection: RawConnection, *, borrowed: bool) -> Channel:
+        return _Channel(connection.cursor())
 
     def translate(self, error: Exception) -> QueuetyError | None:
         if isinstance(error, OverflowError):
@@ -87,3 +87,15 @@ class SQLite(Dialect):
     def close(self) -> None:
         if self._cleanup:
             self._cleanup()
+
+
+class _Channel:
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self._cursor = cursor
+
+    def execute(self, sql: str, params: Sequence[Any]) -> Any:
+        return self._cursor.execute(sql, [str(value) if isinstance(value, datetime) else value for value in params])
+
+    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+        sql = f"{head} ({','.join('?' * len(rows[0]))})"
+        return [self.execute(sql, row).lastrowid for row in rows]

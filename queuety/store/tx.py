@@ -10,16 +10,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ..values import clock
-from ..values.errors import DatabaseError, DatabaseUnavailable
+from ..values.errors import DatabaseError, DatabaseUnavailable, InvalidArgument
 from ..values.rows import Row
 from .dialect import Dialect, RawConnection
 
 _SLOT = re.compile(r"\{(\w+)(?::(\w+))?\}")
-_ROWS_PER_INSERT = 1000
 _CLOCK_CHECK_SECONDS = 10
 
 
@@ -37,8 +35,12 @@ class Statements:
         self.dialect = dialect
         self.names = names
         self.prepared = lru_cache(maxsize=512)(self._prepare)
+        self.insert_head = lru_cache(maxsize=128)(self._insert_head)
         self.clock_offset = 0.0
         self.clock_read_at = -float("inf")
+
+    def _insert_head(self, table: str, columns: tuple[str, ...]) -> str:
+        return f"INSERT INTO `{self.names[table]}` ({', '.join(columns)}) VALUES "
 
     def _prepare(self, sql: str, borrowed: bool) -> tuple[tuple[str, ...], tuple[int, ...]]:
         """The text around each `??`, and the positions of those lists among the parameters."""
@@ -65,7 +67,7 @@ class Tx:
         self.met_duplicate = False
         self.witness: Witness | None = None
         self._statements = statements
-        self._cursor = connection.cursor()
+        self._channel = self.dialect.channel(connection, borrowed=borrowed)
         self._savepoints = 0
 
     def execute(self, sql: str, *params: Any) -> int:
@@ -101,34 +103,29 @@ class Tx:
 
     def insert(self, table: str, values: Mapping[str, Any]) -> int:
         """Insert one row into a table that has an `id`, and return that."""
-        new_id = int(self._run(_insert(table, tuple(values), 1), tuple(values.values())).lastrowid)
-        self._note_witness(table, new_id, values)
-        return new_id
+        return self.insert_many(table, tuple(values), [tuple(values.values())], ids=True)[0]
 
     def insert_many(
         self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], *, ids: bool = False
     ) -> list[int]:
         """Insert rows in order, in as few statements as fit. Returns their ids if asked."""
-        new_ids: list[int] = []
-        for chunk in self.chunks(rows):
-            sql, params = _insert(table, tuple(columns), len(chunk)), list(chain.from_iterable(chunk))
-            if ids and len(chunk) > 1 and self.dialect.has_returning:
-                new_ids += sorted(self.column(sql + " RETURNING id", *params))
-                first = new_ids[0]
-            else:
-                first = self._run(sql, params).lastrowid
-                if ids:
-                    # InnoDB reserves the ids of a plain INSERT together, spaced by this setting.
-                    step = self.value("SELECT @@auto_increment_increment") if len(chunk) > 1 else 1
-                    new_ids += range(first, first + step * len(chunk), step)
-            if first and self.witness is None:
-                self._note_witness(table, first, dict(zip(columns, chunk[0], strict=True)))
-        return new_ids
+        if not rows:
+            return []
+        try:
+            new_ids = self._channel.insert(self._statements.insert_head(table, tuple(columns)), rows, ids=ids)
+        except Exception as error:
+            self._raise(error)
+        if self.witness is None and new_ids[0] and not table.startswith("py_"):
+            # After a crash the server may give the id to another row, so more than the id has to match.
+            fixed = {name: value for name, value in zip(columns, rows[0], strict=True) if name in _NEVER_UPDATED}
+            self.witness = Witness(table, {"id": new_ids[0], **fixed})
+        return new_ids if ids else []
 
     def upsert(self, table: str, values: Mapping[str, Any], *, keys: Sequence[str], update: Sequence[str]) -> None:
         """Insert a row, or set the columns `update` of the one that has its `keys`."""
         tail = self.dialect.on_conflict(keys, [f"{column} = ?" for column in update])
-        self.execute(f"{_insert(table, tuple(values), 1)} {tail}", *values.values(), *map(values.get, update))
+        sql = f"INSERT INTO {{{table}}} ({', '.join(values)}) VALUES ({','.join('?' * len(values))}) {tail}"
+        self.execute(sql, *values.values(), *map(values.get, update))
 
     def update(self, table: str, ids: Sequence[int], values: Mapping[str, Any]) -> int:
         """Set the same columns on rows given by id."""
@@ -181,39 +178,18 @@ class Tx:
                     flat += values
             params = [*flat, *params[start:]]
         try:
-            self.dialect.execute(self._cursor, text, params)
+            return self._channel.execute(text, params)
         except Exception as error:
-            if ours := self.dialect.translate(error):
-                raise ours from error
-            raise
-        return self._cursor
+            self._raise(error)
 
-    def chunks(self, rows: Sequence[Sequence[Any]], most: int = _ROWS_PER_INSERT) -> Iterator[Sequence[Sequence[Any]]]:
-        """Split rows into runs that fit one statement."""
-        # Escaping and UTF-8 can make text four times as long.
-        room = min(self.dialect.max_statement_bytes // 5, 2**21)
-        start = size = 0
-        for end, row in enumerate(rows):
-            weight = 100 + sum([len(value) for value in row if type(value) is str])
-            if end > start and (size + weight > room or end - start == most):
-                yield rows[start:end]
-                start, size = end, 0
-            size += weight
-        if rows:
-            yield rows[start:]
-
-    def _note_witness(self, table: str, new_id: int, values: Mapping[str, Any]) -> None:
-        # After a crash the server may give the id to another row, so more than the id has to match.
-        if self.witness is None and not table.startswith("py_"):
-            fixed = {name: value for name, value in values.items() if name in _NEVER_UPDATED}
-            self.witness = Witness(table, {"id": new_id, **fixed})
+    def _raise(self, error: Exception) -> NoReturn:
+        if isinstance(error, UnicodeEncodeError):
+            raise InvalidArgument("The text is not valid Unicode, so it cannot be stored or searched for.") from error
+        if ours := self.dialect.translate(error):
+            raise ours from error
+        raise error
 
 
 _NEVER_UPDATED = frozenset(
     {"job_id", "workflow_id", "machine_id", "name", "handler", "event", "payload", "created_at", "started_at"}
 )
-
-
-def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
-    row = f"({','.join('?' * len(columns))})"
-    return f"INSERT INTO {{{table}}} ({', '.join(columns)}) VALUES {','.join([row] * rows)}"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from ..values import limits
 from ..values.rows import Row, WorkflowRow
 from . import keys
 from .tx import Tx
@@ -12,6 +13,7 @@ ACTIVE = "status IN ('running', 'paused', 'waiting_for_signal', 'waiting_for_wor
 
 _SELECT = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows:PRIMARY}} WHERE id IN (??)"
 _CLUSTER_GATES = 4096
+_ROWS_PER_UPDATE = 64
 
 
 def insert(tx: Tx, values: Mapping[str, Any]) -> int:
@@ -40,8 +42,11 @@ def update(tx: Tx, changes: Mapping[int, Mapping[str, Any]]) -> None:
     for workflow_id, values in changes.items():
         groups.setdefault(tuple(values), []).append(workflow_id)
     for columns, ids in groups.items():
-        for chunk in tx.chunks([(each, *changes[each].values()) for each in ids], most=64):
-            _update_each(tx, columns, chunk)
+        # A CASE is searched from its start for each row, so it stays short.
+        longest = max(len(changes[each].get("state", "")) for each in ids)
+        size = max(1, min(_ROWS_PER_UPDATE, tx.dialect.max_statement_bytes // 5 // (longest + limits.ERROR_BYTES)))
+        for start in range(0, len(ids), size):
+            _update_each(tx, columns, [(each, *changes[each].values()) for each in ids[start : start + size]])
 
 
 def _update_each(tx: Tx, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

@@ -83,7 +83,7 @@ class Coordinator:
             tries.append(unit)
             verdicts = recorder.record(unit, harvest)
             if harvest:
-                unit.flush()
+                unit.flush(history=False)
                 scout.expect_more()
             free = slots - sum(verdict.outcome is Outcome.UNFINISHED for verdict in verdicts)
             return verdicts, self.claimer.claim(unit, free, most)
