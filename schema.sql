@@ -81,6 +81,13 @@ CREATE TABLE IF NOT EXISTS `wp_queuety_py_flow_notices` (
     KEY idx_workflow (workflow_id)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
 
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_callbacks` (
+    batch_id BIGINT UNSIGNED NOT NULL,
+    callback VARCHAR(16) NOT NULL,
+    is_due INTEGER UNSIGNED NOT NULL,
+    PRIMARY KEY (batch_id, callback)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
 CREATE TABLE IF NOT EXISTS `wp_queuety_py_workers` (
     token VARCHAR(32) NOT NULL,
     host VARCHAR(255) NOT NULL,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .flows.detail import FlowRun as FlowRun
     from .flows.reading import InvalidFlow as InvalidFlow
     from .flows.results import NodeResult as NodeResult
+    from .jobs.callbacks import Batch as Batch
     from .jobs.current import Current as Current
     from .jobs.current import current as current
     from .runtime.artifacts import Artifact as Artifact
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Artifact": "runtime.artifacts",
+    "Batch": "jobs.callbacks",
     "BudgetExceeded": "values.errors",
     "ConfigurationError": "values.errors",
     "Current": "jobs.current",

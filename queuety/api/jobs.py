@@ -7,20 +7,17 @@ from functools import partial
 from typing import Any, Unpack
 
 from .. import store
-from ..jobs import arguments
-from ..jobs.dispatch import JobCall, checked_call, dispatch
+from ..jobs.dispatch import dispatch
 from ..values import clock, limits, phpjson
-from ..values.errors import InvalidArgument
 from ..values.lease import Heartbeat
 from ..values.rows import Row
 from ..values.statuses import JobStatus
 from ..worker import intervention, recovery
+from .calls import Call, to_call, to_calls
+from .chains import ChainBuilder
 from .checks import member, row_id
 from .hub import Hub
 from .job_function import DispatchOptions
-
-Call = JobCall | Mapping[str, Any]
-"""`job.prepare(...)`, or a dict with `handler` and, as needed, `payload` and options."""
 
 _RETRIES_PER_PASS = 500
 
@@ -94,22 +91,6 @@ class JobCounts:
     buried: int = 0
 
 
-def to_call(hub: Hub, given: Call) -> JobCall:
-    """A call from either form, checked against the handler's signature if this process has it."""
-    if isinstance(given, JobCall):
-        return given
-    if not isinstance(given, Mapping) or "handler" not in given:
-        raise InvalidArgument("A job is given as job.prepare(...), or as a dict with `handler` and `payload`.")
-    options = dict(given)
-    name = options.pop("handler")
-    call = checked_call(getattr(name, "name", name), options.pop("payload", None), options)
-    if (handler := hub.registry.get(call.handler)) and handler.kind == "job":
-        arguments.to_payload(handler, (), call.payload)
-    elif handler:
-        raise InvalidArgument(f"{call.handler} is registered with @app.{handler.kind}, so it cannot run as a job.")
-    return call
-
-
 class Jobs:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -119,12 +100,17 @@ class Jobs:
     ) -> int:
         """Queue a job by its handler's name, and return its id."""
         connection = options.pop("connection", None)
-        return self.dispatch_many([{"handler": handler, "payload": payload, **options}], connection=connection)[0]
+        call = to_call(self._hub, {"handler": handler, "payload": payload, **options})
+        return self.dispatch_many([call], connection=connection)[0]
 
     def dispatch_many(self, calls: Iterable[Call], *, connection: Any = None) -> list[int]:
         """Queue all of these jobs or none, and return their ids in order."""
-        checked = [to_call(self._hub, call) for call in calls]
+        checked = to_calls(self._hub, calls)
         return self._hub.runtime.transact(lambda unit: dispatch(unit, checked), connection) if checked else []
+
+    def chain(self, jobs: Iterable[Call]) -> ChainBuilder:
+        """Begin a chain: jobs that run one after another, each only if the one before has completed."""
+        return ChainBuilder.of(self._hub, jobs)
 
     def get(self, job_id: int) -> JobInfo | None:
         row = self._hub.runtime.db.read(lambda tx: store.jobs.get(tx, row_id(job_id)))

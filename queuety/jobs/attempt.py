@@ -68,6 +68,8 @@ class Attempt:
     """False if this worker must leave the job to others."""
     is_ready = True
     """False if the job must not start just now."""
+    is_obsolete = False
+    """The job's batch was cancelled or its run has moved on, so the handler is not called."""
     weight = 0
     """About how many bytes the attempt holds on to, beyond its payload."""
     lease: Lease
@@ -139,6 +141,10 @@ class Attempt:
         """Whether `give_up` would call for a hook that this process does not have."""
         return False
 
+    def is_wanted(self, unit: Unit) -> bool:
+        """Whether the running attempt's result still matters."""
+        return store.claims.is_leased(unit.tx, self.job.id, self.lease.token)
+
     def context(self) -> Current:
         return Current(self)
 
@@ -156,7 +162,7 @@ class Attempt:
             if self.problem:
                 raise DoNotRetry(self.problem)
             call = self.encore or self.call
-            if self.encore is None:
+            if self.encore is None and not self.is_obsolete:
                 own = self.handler.middleware if self.handler else ()
                 for middleware in reversed((*self.runtime.registry.middleware, *own)):
                     call = partial(middleware, current, call)

@@ -92,7 +92,7 @@ class Current:
         attempt = self._attempt
         if not self._cancelled and clock.monotonic() - self._checked_at > _CANCEL_CHECK_SECONDS:
             try:
-                held = attempt.runtime.db.read(lambda tx: store.claims.is_leased(tx, self.job_id, attempt.lease.token))
+                held = attempt.runtime.read(attempt.is_wanted)
             except DatabaseUnavailable:
                 return False
             self._cancelled, self._checked_at = not held, clock.monotonic()

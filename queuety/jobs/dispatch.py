@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -29,6 +29,9 @@ class JobCall:
     options: JobOptions = NO_OPTIONS
     unique: bool = False
     after: int | None = None
+    batch_id: int | None = None
+    in_bulk: bool = False
+    """Given as a dict among others. As in the plugin, its row then leaves the declared attempts to the worker."""
 
 
 def declared_options(handler: Handler | None, settings: Settings) -> JobOptions:
@@ -53,12 +56,13 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
         text,
         unit.now + timedelta(seconds=options.delay) if options.delay else unit.now,
         options.priority or 0,
-        options.max_attempts or DEFAULT_ATTEMPTS,
+        (call.options if call.in_bulk else options).max_attempts or DEFAULT_ATTEMPTS,
         options.cost_units or 1,
         concurrency_group=options.concurrency_group,
         concurrency_limit=options.concurrency_limit,
         payload_hash=hashlib.sha256(text.encode()).hexdigest() if call.unique else None,
         depends_on=call.after,
+        batch_id=call.batch_id,
     )
 
 
@@ -86,6 +90,16 @@ def dispatch(unit: Unit, calls: Sequence[JobCall]) -> list[int]:
         or store.jobs.insert(unit.tx, [row], unit.now, ids=True)[0]
         for row in rows
     ]
+
+
+def dispatch_chain(unit: Unit, calls: Sequence[JobCall], catch: str | None) -> int:
+    """Insert jobs that each wait for the one before, and return the first one's id."""
+    if catch:
+        calls = [replace(call, payload={**call.payload, CHAIN_CATCH_KEY: catch}) for call in calls]
+    first = previous = dispatch(unit, calls[:1])[0]
+    for call in calls[1:]:
+        (previous,) = store.jobs.insert(unit.tx, [to_row(unit, replace(call, after=previous))], unit.now, ids=True)
+    return first
 
 
 def checked_call(handler: str, payload: Any, given: Mapping[str, Any]) -> JobCall:

@@ -2,6 +2,7 @@
 
 from . import (
     artifacts,
+    batches,
     chunks,
     claims,
     dependencies,
@@ -18,6 +19,7 @@ from . import (
 
 __all__ = [
     "artifacts",
+    "batches",
     "chunks",
     "claims",
     "dependencies",

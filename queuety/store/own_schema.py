@@ -91,6 +91,9 @@ table(
     Index("idx_workflow", "workflow_id"),
 )
 
+# The callbacks of batches that Python has yet to call.
+table(metadata, "py_callbacks", key("batch_id", ID), key("callback", varchar(16)), required("is_due", COUNT))
+
 # The workers that are alive, and what they serve.
 table(
     metadata,

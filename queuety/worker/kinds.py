@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from ..flows.attempt import FlowAttempt
+from ..jobs import callbacks
+from ..jobs import hooks as job_hooks
 from ..jobs.attempt import Attempt
 from ..jobs.plain import PlainAttempt
 from ..runtime.core import Runtime
@@ -23,6 +25,9 @@ CHORES: dict[str, Chore] = {
     run.WAKE: waking.wake,
     ending.CANCEL_CHILD: waking.cancel_child,
     hooks.HOOKS: hooks.run,
+    callbacks.CALLBACKS: callbacks.run,
+    job_hooks.FAILED: job_hooks.run_failed,
+    job_hooks.CHAIN_CATCH: job_hooks.run_chain_catch,
 }
 
 

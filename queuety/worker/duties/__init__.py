@@ -5,12 +5,14 @@ from .deadlines import Deadlines
 from .presence import Presence
 from .reconciler import Reconciler
 from .rescuer import Rescuer
+from .skipped_callbacks import SkippedCallbacks
 from .task_taker import TaskTaker
 
 DUTIES: tuple[type[Duty], ...] = (
     Presence,
     Rescuer,
     Deadlines,
+    SkippedCallbacks,
     TaskTaker,
     Reconciler,
 )

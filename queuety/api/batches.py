@@ -1,0 +1,86 @@
+"""`app.batches`: jobs that are counted together, with callbacks for how they end."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from .. import store
+from ..jobs import batch
+from ..jobs.callbacks import Batch
+from ..jobs.dispatch import JobCall
+from ..values import limits
+from . import calls
+from .checks import row_id
+from .hub import Hub
+
+_STORED_ORDER = ("then", "catch", "finally", "allow_failures")
+
+
+@dataclass(frozen=True, repr=False)
+class BatchBuilder:
+    """Each callback gets the `Batch` as it is when called."""
+
+    _hub: Hub
+    _calls: tuple[JobCall, ...]
+    _name: str | None = None
+    _queue: str | None = None
+    _options: Mapping[str, object] = field(default_factory=dict)
+
+    def name(self, name: str) -> Self:
+        return replace(self, _name=limits.text(name, "batch's name", limits.NAME))
+
+    def on_queue(self, queue: str) -> Self:
+        """The queue for jobs that were not given one of their own."""
+        return replace(self, _queue=limits.text(queue, "queue name", limits.QUEUE))
+
+    def then(self, handler: calls.Hook) -> Self:
+        """Called when every job has completed."""
+        return self._with("then", calls.hook_name(self._hub, handler))
+
+    def catch(self, handler: calls.Hook) -> Self:
+        """Called when the first job is buried. The others go on."""
+        return self._with("catch", calls.hook_name(self._hub, handler))
+
+    def finally_(self, handler: calls.Hook) -> Self:
+        """Called last, however the batch ends."""
+        return self._with("finally", calls.hook_name(self._hub, handler))
+
+    def allow_failures(self) -> Self:
+        """Call `then` even if jobs were buried."""
+        return self._with("allow_failures", True)
+
+    def dispatch(self, *, connection: Any = None) -> int:
+        """Store the batch with all its jobs, and return its id."""
+        members = calls.on_queue(self._calls, self._queue)
+        options = {key: self._options[key] for key in _STORED_ORDER if key in self._options}
+        return self._hub.runtime.transact(lambda unit: batch.create(unit, members, self._name, options), connection)
+
+    def _with(self, key: str, value: object) -> Self:
+        return replace(self, _options={**self._options, key: value})
+
+
+class Batches:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def create(self, jobs: Iterable[calls.Call]) -> BatchBuilder:
+        """Begin a batch. Nothing is stored until its `dispatch`."""
+        return BatchBuilder(self._hub, calls.members(self._hub, jobs, "batch"))
+
+    def get(self, batch_id: int) -> Batch | None:
+        row = self._hub.runtime.db.read(lambda tx: store.batches.get(tx, row_id(batch_id)))
+        return None if row is None else Batch.from_row(row)
+
+    def cancel(self, batch_id: int, *, force: bool = False) -> bool:
+        """Start no more of its jobs, and call `finally`. Returns False if it had already ended.
+
+        Refuses if this process lacks that callback. With `force`, it is left to a worker that has it.
+        """
+        return self._hub.runtime.transact(lambda unit: batch.cancel(unit, row_id(batch_id), force))
+
+    # Last, since from here on `list` would mean this method.
+    def list(self, *, before: int | None = None, limit: int = 50) -> list[Batch]:
+        """The newest batches, or those older than the id `before`."""
+        most = limits.whole(limit, "limit", 1)
+        rows = self._hub.runtime.db.read(lambda tx: store.batches.newest(tx, before, most))
+        return [Batch.from_row(row) for row in rows]

@@ -1,0 +1,62 @@
+"""The forms in which users give jobs and hooks, checked."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..jobs import arguments
+from ..jobs.dispatch import JobCall, checked_call
+from ..values import limits
+from ..values.errors import InvalidArgument
+from ..values.options import JobOptions
+from .hub import Hub
+
+Call = JobCall | Mapping[str, Any]
+"""`job.prepare(...)`, or a dict with `handler` and, as needed, `payload` and options."""
+
+Hook = Callable[..., Any] | str
+"""A function, or the name of one, which may be a PHP class."""
+
+
+def to_call(hub: Hub, given: Call) -> JobCall:
+    """A call from either form, checked against the handler's signature if this process has it."""
+    if isinstance(given, JobCall):
+        return given
+    if not isinstance(given, Mapping) or "handler" not in given:
+        raise InvalidArgument("A job is given as job.prepare(...), or as a dict with `handler` and `payload`.")
+    options = dict(given)
+    name = options.pop("handler")
+    call = checked_call(getattr(name, "name", name), options.pop("payload", None), options)
+    if (handler := hub.registry.get(call.handler)) and handler.kind == "job":
+        arguments.to_payload(handler, (), call.payload)
+    elif handler:
+        raise InvalidArgument(f"{call.handler} is registered with @app.{handler.kind}, so it cannot run as a job.")
+    return call
+
+
+def to_calls(hub: Hub, given: Iterable[Call]) -> list[JobCall]:
+    if not isinstance(given, Iterable):
+        raise InvalidArgument(f"Give a list of jobs, not {type(given).__name__}.")
+    return [each if isinstance(each, JobCall) else replace(to_call(hub, each), in_bulk=True) for each in given]
+
+
+def members(hub: Hub, given: Iterable[Call], whole: str) -> tuple[JobCall, ...]:
+    """The jobs of a batch or chain."""
+    calls = tuple(to_calls(hub, given))
+    if any(call.unique for call in calls):
+        raise InvalidArgument(f"A {whole} needs a row for each of its jobs, so none can be unique=True.")
+    return calls
+
+
+def on_queue(calls: Sequence[JobCall], queue: str | None) -> Sequence[JobCall]:
+    """The calls, on this queue unless they were given one of their own."""
+    if queue is None:
+        return calls
+    shared = JobOptions(queue=queue)
+    return [replace(call, options=call.options.over(shared)) for call in calls]
+
+
+def hook_name(hub: Hub, hook: Hook) -> str:
+    if isinstance(hook, str):
+        return limits.text(hook, "hook's name", limits.NAME)
+    return hub.registry.adopt(hook, "hook").name

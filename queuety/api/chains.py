@@ -1,0 +1,41 @@
+"""`app.jobs.chain`: jobs that run one after another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ..jobs.dispatch import JobCall, dispatch_chain
+from ..values import limits
+from ..values.errors import InvalidArgument
+from . import calls
+from .hub import Hub
+
+
+@dataclass(frozen=True, repr=False)
+class ChainBuilder:
+    _hub: Hub
+    _calls: tuple[JobCall, ...]
+    _queue: str | None = None
+    _catch: str | None = None
+
+    @classmethod
+    def of(cls, hub: Hub, jobs: Iterable[calls.Call]) -> Self:
+        members = calls.members(hub, jobs, "chain")
+        if not members:
+            raise InvalidArgument("A chain needs at least one job.")
+        if any(call.after for call in members[1:]):
+            raise InvalidArgument("Each job of a chain runs after the one before, so only the first can have after=.")
+        return cls(hub, members)
+
+    def on_queue(self, queue: str) -> Self:
+        """The queue for jobs that were not given one of their own."""
+        return replace(self, _queue=limits.text(queue, "queue name", limits.QUEUE))
+
+    def catch(self, handler: calls.Hook) -> Self:
+        """Called with `(job_id, error_message)` when a job is buried. The rest wait for its retry."""
+        return replace(self, _catch=calls.hook_name(self._hub, handler))
+
+    def dispatch(self, *, connection: Any = None) -> int:
+        """Queue all the jobs, and return the first one's id."""
+        members = calls.on_queue(self._calls, self._queue)
+        return self._hub.runtime.transact(lambda unit: dispatch_chain(unit, members, self._catch), connection)

@@ -1,0 +1,41 @@
+import contextlib
+import threading
+
+import pytest
+
+import queuety
+from queuety.values import clock
+
+
+@pytest.fixture(autouse=True)
+def _clock_restored():
+    with clock.restored():
+        yield
+
+
+@pytest.fixture
+def make_app(database_url):
+    """Gives another app on the same database, with these settings and no handlers."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(
+            contextlib.closing(queuety.Queuety(database_url, settings=queuety.Settings(**settings)))
+        )
+
+
+@pytest.fixture
+def start_worker(database_url):
+    """Runs a worker on a thread until the test ends."""
+    started = []
+
+    def start(app, *queues, **options):
+        worker = app.worker(*queues, **options)
+        thread = threading.Thread(target=worker.run, daemon=True)
+        started.append((worker, thread))
+        thread.start()
+        return worker
+
+    yield start
+    for worker, _ in started:
+        worker.stop(0)
+    for _, thread in started:
+        thread.join()
