@@ -58,6 +58,12 @@ def app_name() -> str | None:
     return given.get("app") or os.environ.get("QUEUETY_APP") or None
 
 
+def location_flags() -> list[str]:
+    """The flags that were given, for a command to suggest. A URL's password is left out."""
+    given = click.get_current_context().meta.get(_GIVEN, {})
+    return [without_passwords(f"--{name.replace('_', '-')}={value}") for name, value in given.items()]
+
+
 def load_app() -> "Queuety":
     """The user's app, else one with no handlers, with the flags applied. It is closed when the command ends."""
     ctx, name = click.get_current_context(), app_name()

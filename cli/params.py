@@ -1,14 +1,18 @@
 """Kinds of argument that several commands take."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 ID = click.IntRange(0, 2**63 - 1)
 ID.name = "id"
-POSITIVE = click.IntRange(1, 2**31 - 1)
-NATURAL = click.IntRange(0, 2**31 - 1)
+UNLIMITED = 2**31 - 1
+POSITIVE = click.IntRange(min=1)
+NATURAL = click.IntRange(min=0)
 
 
 def _read_json(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -31,10 +35,10 @@ def _read_json(ctx: click.Context, option: click.Parameter, text: str | None) ->
     return value
 
 
-def json_option(flag: str, what: str) -> Any:
+def json_option(flag: str, what: str) -> Callable[[F], F]:
     """An option that takes a JSON object or list: as text, from `@FILE`, or from standard input as `@-`."""
     return click.option(flag, metavar="JSON", callback=_read_json, help=f"{what}, or @FILE to read it from.")
 
 
-def limit_option(default: int = 50) -> Any:
+def limit_option(default: int = 50) -> Callable[[F], F]:
     return click.option("--limit", metavar="N", type=POSITIVE, default=default, show_default=True, help="Most rows.")

@@ -38,7 +38,7 @@ def work(app: Queuety, queue: str | None, once: bool, threads: int, batch: int |
     """
     start_logging(logging.WARNING if quiet else logging.INFO)
     worker = app.worker(queue, threads=threads, batch=batch)
-    _warn_without_app()
+    _warn(app)
     say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
     attempts = worker.run_once() if once else worker.run()
     success(f"Worker stopped after {count(attempts, 'attempt')}.")
@@ -55,12 +55,14 @@ def flush(app: Queuety, queue: str | None, threads: int, batch: int | None, form
     start_logging(logging.WARNING)
     done = itertools.count(1)
     worker = app.worker(queue, threads=threads, batch=batch, on_result=lambda _: advance(next(done)))
-    _warn_without_app()
+    _warn(app)
     with progress_bar("Flushing", lambda: sum(app.jobs.stats(name).pending for name in worker.queues)) as advance:
         attempts = worker.flush()
     success(f"Flushed {count(attempts, 'job')}.", form, attempts=attempts)
 
 
-def _warn_without_app() -> None:
+def _warn(app: Queuety) -> None:
     if not app_name():
         warn("With no --app there are no handlers, so only steps that need none can run.")
+    for check in app.doctor.warnings():
+        warn(f"{check.message} {check.fix}")

@@ -1,10 +1,203 @@
-"""`queuety workflow`."""
+"""`queuety workflow`: the group, and the commands that start and steer runs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import click
 
-from .workflow_status import status
+from queuety import InvalidState, Queuety, WorkflowStatus
+
+from . import workflow_history
+from .loading import pass_app
+from .output import format_option, show_rows, success
+from .params import NATURAL, POSITIVE, json_option, limit_option
+from .progress import progress_bar
+from .text import count
+from .workflow_status import id_argument, require_run, status
+
+_BUDGETS = ("transitions", "for-each-items", "state-bytes", "cost-units", "started-workflows")
+
+_data = json_option("--data", "What the signal carries")
+_signal_name = click.option("--signal", metavar="NAME", help="Send this signal, whatever the gate listens for.")
+_force = click.option("--force", is_flag=True, help="Go ahead although this process lacks one of the run's hooks.")
 
 
-@click.group(commands=[status])
+@click.group(commands=[status, *workflow_history.COMMANDS])
 def workflow() -> None:
     """Start, inspect and steer workflows."""
+
+
+@workflow.command()
+@click.argument("definition", metavar="NAME|FILE", type=click.Path(readable=False))
+@json_option("--state", "The first state")
+@click.option("--key", "--idempotency-key", metavar="KEY", help="A key that was used before gives that run's id.")
+@format_option
+@pass_app
+def start(app: Queuety, definition: str, state: Any, key: str | None, form: str) -> None:
+    """Start a run of one of the app's templates, or of a definition in a .json file."""
+    run_id = app.workflows.start(definition, state, idempotency_key=key)
+    message = f"Started workflow #{run_id}." if key is None else f"Workflow #{run_id} has the key '{key}'."
+    success(message, form, id=run_id)
+
+
+@workflow.command("list")
+@click.option("--status", type=click.Choice([each.value for each in WorkflowStatus]))
+@limit_option()
+@format_option
+@pass_app
+def list_runs(app: Queuety, status: str | None, limit: int, form: str) -> None:
+    """List the newest runs."""
+    rows = [
+        (
+            run.workflow_id,
+            run.name,
+            run.definition_version,
+            run.definition_hash and run.definition_hash[:12],
+            run.status,
+            f"{run.current_step}/{run.total_steps}",
+            run.current_step_name,
+            run.wait_mode,
+            run.wait_type and f"{run.wait_type}:{','.join(run.waiting_for or ())}",
+        )
+        for run in app.workflows.list(status=status, limit=limit)
+    ]
+    columns = ("ID", "Name", "Version", "Hash", "Status", "Step", "StepName", "WaitMode", "Waiting")
+    show_rows(columns, rows, form, absent="-")
+
+
+@workflow.command()
+@id_argument
+@click.argument("name")
+@_data
+@pass_app
+def signal(app: Queuety, workflow_id: int, name: str, data: Any) -> None:
+    """Send a signal. One that comes early is kept until a step waits for it."""
+    app.signal(workflow_id, name, data)
+    _sent(workflow_id, name)
+
+
+@workflow.command()
+@id_argument
+@_data
+@_signal_name
+@pass_app
+def approve(app: Queuety, workflow_id: int, data: Any, signal: str | None) -> None:
+    """Say yes at the run's current or next gate."""
+    _sent(workflow_id, app.workflows.approve(workflow_id, data, signal_name=signal))
+
+
+@workflow.command()
+@id_argument
+@_data
+@_signal_name
+@_force
+@pass_app
+def reject(app: Queuety, workflow_id: int, data: Any, signal: str | None, force: bool) -> None:
+    """Say no at the run's current or next gate. At a plain approval, that cancels the run."""
+    _sent(workflow_id, app.workflows.reject(workflow_id, data, signal_name=signal, force=force))
+
+
+@workflow.command("input")
+@id_argument
+@_data
+@_signal_name
+@pass_app
+def submit_input(app: Queuety, workflow_id: int, data: Any, signal: str | None) -> None:
+    """Give the run the input that it waits for."""
+    _sent(workflow_id, app.workflows.submit_input(workflow_id, data, signal_name=signal))
+
+
+def _sent(workflow_id: int, name: str | None) -> None:
+    success(
+        f"Sent '{name}' to workflow #{workflow_id}." if name else f"Workflow #{workflow_id} rejected and cancelled."
+    )
+
+
+def _budget_options(command: Callable[..., None]) -> Callable[..., None]:
+    for budget in reversed(_BUDGETS):
+        command = click.option(f"--max-{budget}", metavar="N", type=POSITIVE, help="Raise this limit.")(command)
+    return command
+
+
+@workflow.command()
+@id_argument
+@_budget_options
+@pass_app
+def retry(app: Queuety, /, workflow_id: int, **limits: int | None) -> None:
+    """Run a failed run's step again. One that a budget stopped needs that limit raised."""
+    app.workflows.retry(workflow_id, **limits)
+    success(f"Workflow #{workflow_id} will be retried.")
+
+
+@workflow.command()
+@id_argument
+@pass_app
+def pause(app: Queuety, workflow_id: int) -> None:
+    """Start no new step until the run is resumed."""
+    if not app.workflows.pause(workflow_id):
+        found = require_run(app, workflow_id).status
+        if found is not WorkflowStatus.PAUSED:
+            raise InvalidState(f"Workflow #{workflow_id} is {found}. Only a running one can be paused.")
+    success(f"Workflow #{workflow_id} paused.")
+
+
+@workflow.command()
+@id_argument
+@pass_app
+def resume(app: Queuety, workflow_id: int) -> None:
+    """Let a paused run go on."""
+    app.workflows.resume(workflow_id)
+    success(f"Workflow #{workflow_id} resumed.")
+
+
+@workflow.command()
+@id_argument
+@click.option("--reason", metavar="TEXT", help="Kept as the run's error.")
+@_force
+@pass_app
+def cancel(app: Queuety, workflow_id: int, reason: str | None, force: bool) -> None:
+    """End a run, with its compensations and its hook."""
+    app.workflows.cancel(workflow_id, reason=reason, force=force)
+    success(f"Workflow #{workflow_id} cancelled.")
+
+
+@workflow.command()
+@id_argument
+@click.argument("step", type=NATURAL)
+@pass_app
+def rewind(app: Queuety, workflow_id: int, step: int) -> None:
+    """Restore the state that STEP left, and go on from the step after it."""
+    app.workflows.rewind(workflow_id, step)
+    success(f"Workflow #{workflow_id} rewound to step {step}.")
+
+
+@workflow.command()
+@id_argument
+@format_option
+@pass_app
+def fork(app: Queuety, workflow_id: int, form: str) -> None:
+    """Start a copy of a run from where it stands."""
+    copy_id = app.workflows.fork(workflow_id)
+    success(f"Forked as workflow #{copy_id}.", form, id=copy_id)
+
+
+@workflow.command()
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@format_option
+@pass_app
+def replay(app: Queuety, file: Path, form: str) -> None:
+    """Import an export, from either language, as a new run."""
+    run_id = app.workflows.replay(file)
+    success(f"Replayed as workflow #{run_id}.", form, id=run_id)
+
+
+@workflow.command()
+@click.option("--older-than", metavar="DAYS", type=NATURAL, required=True)
+@format_option
+@pass_app
+def purge(app: Queuety, older_than: int, form: str) -> None:
+    """Delete runs that ended long ago, with their history."""
+    with progress_bar("Purging") as advance:
+        number = app.workflows.purge(older_than_days=older_than, on_progress=advance)
+    success(f"Purged {count(number, 'workflow')}.", form, purged=number)

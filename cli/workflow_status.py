@@ -15,15 +15,17 @@ from .text import harmless
 
 _WATCH_SECONDS = 0.25
 
+id_argument = click.argument("workflow_id", metavar="ID", type=ID)
+
 
 def require_run(app: Queuety, workflow_id: int) -> WorkflowRun:
     if (run := app.workflow_status(workflow_id)) is None:
-        raise NotFound(f"Workflow #{workflow_id} does not exist. `queuety workflow list` shows those that do.")
+        raise NotFound(f"There is no workflow {workflow_id}. `queuety workflow list` shows those that exist.")
     return run
 
 
 @click.command()
-@click.argument("workflow_id", metavar="ID", type=ID)
+@id_argument
 @click.option("--watch", is_flag=True, help="Follow the run until it ends. Exits with 1 unless it completes.")
 @format_option
 @pass_app

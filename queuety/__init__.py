@@ -12,6 +12,8 @@ __version__ = VERSION
 
 if TYPE_CHECKING:
     from .api.builder import WorkflowBuilder as WorkflowBuilder
+    from .api.doctor import Check as Check
+    from .api.handlers import HandlerInfo as HandlerInfo
     from .api.job_function import JobFunction as JobFunction
     from .api.jobs import JobInfo as JobInfo
     from .app import Queuety as Queuety
@@ -39,12 +41,14 @@ if TYPE_CHECKING:
     from .values.statuses import Priority as Priority
     from .values.statuses import WorkflowStatus as WorkflowStatus
     from .worker.reconciler import Finding as Finding
+    from .worker.recorder import JobReport as JobReport
     from .workflows.status import WorkflowRun as WorkflowRun
 
 _HOMES = {
     "Artifact": "runtime.artifacts",
     "Batch": "jobs.callbacks",
     "BudgetExceeded": "values.errors",
+    "Check": "api.doctor",
     "ConfigurationError": "values.errors",
     "Current": "jobs.current",
     "DatabaseError": "values.errors",
@@ -52,11 +56,13 @@ _HOMES = {
     "DoNotRetry": "values.errors",
     "Finding": "worker.reconciler",
     "FlowRun": "flows.detail",
+    "HandlerInfo": "api.handlers",
     "InvalidArgument": "values.errors",
     "InvalidFlow": "flows.reading",
     "InvalidState": "values.errors",
     "JobFunction": "api.job_function",
     "JobInfo": "api.jobs",
+    "JobReport": "worker.recorder",
     "JobStatus": "values.statuses",
     "JobTimeout": "values.errors",
     "NodeResult": "flows.results",

@@ -53,6 +53,7 @@ class Configuration:
     settings: Settings
     site: "Site | None"
     """The WordPress site that the rest came from, if one was given."""
+    is_sites_database: bool = False
 
     @property
     def address(self) -> Address:
@@ -72,7 +73,7 @@ def resolve(request: Request) -> Configuration:
             os.environ.get("QUEUETY_WP_CONFIG") or None,
         )
     prefix = os.environ.get("QUEUETY_PREFIX") if request.prefix is None else request.prefix
-    site = None
+    site, from_site = None, database is None and wp_config is not None
     if wp_config is not None:
         from ..wordpress import read_site
 
@@ -83,7 +84,7 @@ def resolve(request: Request) -> Configuration:
     prefix = DEFAULT_PREFIX if prefix is None else prefix
     settings = replace(site.settings if site else _DEFAULTS, **_from_environment() | dict(request.settings))
     _check(settings)
-    return Configuration(database or DEFAULT_DATABASE, prefix, table_names(prefix, settings), settings, site)
+    return Configuration(database or DEFAULT_DATABASE, prefix, table_names(prefix, settings), settings, site, from_site)
 
 
 def _from_environment() -> dict[str, Any]:

@@ -1,0 +1,104 @@
+"""`queuety demo`: runs the pipeline through a worker, and tells what happens."""
+
+import secrets
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+import queuety
+from queuety import BudgetExceeded, JobReport, Queuety, WorkflowRun, WorkflowStatus
+
+from ..loading import location_flags, pass_app
+from ..text import count, harmless
+from ..workflow_status import require_run
+from . import pipeline, texts
+
+_BAR_WIDTH = 16
+_NAME_WIDTH = 30
+_PATIENCE = 60
+
+
+@click.command()
+@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@pass_app
+def demo(app: Queuety, folder: Path | None) -> None:
+    """Run a real workflow over the text files in FOLDER, by default Queuety's own source.
+
+    It uses the configured database, on a queue of its own, and creates the tables if they are missing.
+    """
+    began, folder = time.monotonic(), (folder or Path(queuety.__file__).parent).resolve()
+    if next(texts.find(folder), None) is None:
+        raise click.ClickException(f"{folder} has no text files to read. Give another folder, or none.")
+    app.install()
+    _heading(f"A workflow on {app.configuration.address}")
+    _note(f"plan > analyse each file > wait for approval > report, over {folder}")
+
+    key = f"demo:{secrets.token_hex(4)}"
+    workflow, state = pipeline.build(app).idempotency_key(key), {"folder": texts.to_name(folder)}
+    _heading("1. Dispatch it twice with one key")
+    run_id = workflow.dispatch(state)
+    _note(f"{key} starts run #{run_id}.")
+    _note(f"{key} again returns run #{workflow.dispatch(state)}, so a double click costs nothing.")
+
+    _heading("2. A worker claims its jobs")
+    run = _work(app, run_id, until=WorkflowStatus.WAITING_FOR_SIGNAL)
+    _note(f"Run #{run_id} is {run.status}. It is only rows now, and could wait for weeks.")
+
+    _heading("3. A budget refuses an oversized approval")
+    try:
+        app.signal(run_id, "approval", {"comment": "x" * pipeline.MAX_STATE_BYTES})
+    except BudgetExceeded as error:
+        _note(f"The state would be {error.value:,} bytes, and {error.budget} is {error.limit:,}.")
+        _note(f"Nothing was stored. Run #{run_id} is still {require_run(app, run_id).status}.")
+
+    _heading("4. A small one lets it finish")
+    app.signal(run_id, "approval", {"by": "queuety demo"})
+    run = _work(app, run_id, until=WorkflowStatus.COMPLETED)
+    _show_report(run)
+
+    used = run.budget or {}
+    _heading(f"Run #{run_id} {run.status} in {time.monotonic() - began:.1f} s")
+    _note(
+        f"It used {used['transitions']} of {used['max_transitions']} transitions and "
+        f"{used['cost_units']} of {used['max_cost_units']} cost units. It stays in the database:"
+    )
+    for command in ("status", "timeline"):
+        _note(shlex.join(["queuety", "workflow", command, str(run_id), *location_flags()]), fg="cyan")
+
+
+def _work(app: Queuety, run_id: int, *, until: WorkflowStatus) -> WorkflowRun:
+    def tell(job: JobReport) -> None:
+        if job.workflow_id == run_id:
+            handler = job.handler.removeprefix("__queuety_")
+            _note(f"job #{job.job_id:<4} {handler:<16} {job.outcome} in {job.seconds * 1000:.0f} ms", dim=True)
+
+    worker, deadline = app.worker(pipeline.QUEUE, on_result=tell), time.monotonic() + _PATIENCE
+    while True:
+        worker.flush()
+        if (run := require_run(app, run_id)).status is until:
+            return run
+        if run.status.finished or time.monotonic() > deadline or app.jobs.is_paused(pipeline.QUEUE):
+            raise click.ClickException(f"Run #{run_id} is {run.status}. {run.error or run.explanation}")
+        time.sleep(0.05)  # Another demo's worker has one of our jobs.
+
+
+def _show_report(run: WorkflowRun) -> None:
+    report: dict[str, Any] = run.state["report"]
+    _heading(f"{count(len(run.state['files']), 'file')}, {report['lines']:,} lines, {report['words']:,} words")
+    most = max(1, *(each["words"] for each in report["longest"]))
+    for each in report["longest"]:
+        name = harmless(str(texts.to_path(each["file"])))
+        name = name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
+        bar = click.style(f"{'#' * round(_BAR_WIDTH * each['words'] / most):<{_BAR_WIDTH}}", fg="green")
+        click.echo(f"   {name:<{_NAME_WIDTH}} {bar} {each['words']:>7,}  {harmless(each['about'])}".rstrip())
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{harmless(text)}", bold=True)
+
+
+def _note(text: str, **style: Any) -> None:
+    click.secho(f"   {harmless(text)}", **style)

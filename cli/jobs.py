@@ -1,0 +1,205 @@
+"""Commands for jobs and their queues."""
+
+from dataclasses import astuple
+from typing import Any
+
+import click
+
+from queuety import JobStatus, NotFound, Priority, Queuety
+
+from .loading import app_name, pass_app
+from .output import format_option, say, show_document, show_fields, show_lines, show_record, show_rows, success
+from .params import ID, NATURAL, POSITIVE, UNLIMITED, json_option, limit_option
+from .progress import progress_bar
+from .text import count
+
+_PRIORITIES = {spelling: each for each in Priority for spelling in (str(each.value), each.name.lower())}
+_job_id = click.argument("job_id", metavar="ID", type=ID)
+_queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
+
+
+@click.command()
+@click.argument("handler")
+@json_option("--payload", "The job's arguments")
+@click.option("--queue", metavar="NAME", help="By default the handler's own, else default.")
+@click.option("--priority", type=click.Choice(list(_PRIORITIES), case_sensitive=False))
+@click.option("--delay", metavar="SECONDS", type=NATURAL, help="Do not run it before then.")
+@click.option("--unique", is_flag=True, help="Add nothing while the same job is open.")
+@format_option
+@pass_app
+def dispatch(
+    app: Queuety,
+    handler: str,
+    payload: Any,
+    queue: str | None,
+    priority: str | None,
+    delay: int | None,
+    unique: bool,
+    form: str,
+) -> None:
+    """Queue a job. HANDLER is a Python handler's name or a PHP class."""
+    rank = None if priority is None else _PRIORITIES[priority]
+    job_id = app.dispatch(handler, payload, queue=queue, priority=rank, delay=delay, unique=unique)
+    success(f"Dispatched job #{job_id}.", form, id=job_id)
+
+
+@click.command()
+@_queue_filter
+@format_option
+@pass_app
+def status(app: Queuety, queue: str | None, form: str) -> None:
+    """Count the jobs in each status."""
+    columns = ("Queue", "Pending", "Processing", "Completed", "Failed", "Buried")
+    show_rows(columns, [(queue or "all", *astuple(app.jobs.stats(queue or None)))], form)
+
+
+@click.command("list")
+@_queue_filter
+@click.option("--status", type=click.Choice([each.value for each in JobStatus]))
+@limit_option()
+@format_option
+@pass_app
+def list_jobs(app: Queuety, queue: str | None, status: str | None, limit: int, form: str) -> None:
+    """List the newest jobs."""
+    columns = ("id", "queue", "handler", "status", "attempts", "priority", "created_at")
+    show_fields(columns, app.jobs.list(queue=queue, status=status, limit=limit), form)
+
+
+@click.command()
+@_job_id
+@format_option
+@pass_app
+def inspect(app: Queuety, job_id: int, form: str) -> None:
+    """Show a job with its payload and its log."""
+    if (job := app.jobs.get(job_id)) is None:
+        raise _no_job(job_id)
+    history = app.jobs.logs(job_id=job_id, limit=UNLIMITED)
+    if form != "table":
+        show_record(vars(job) | {"log": history}, form)
+        return
+    say(f"Job #{job.id}")
+    lines = {
+        "Handler:": job.handler,
+        "Queue:": job.queue,
+        "Status:": job.status,
+        "Priority:": job.priority,
+        "Attempts:": f"{job.attempts}/{job.max_attempts}",
+        "Created:": job.created_at,
+        "Available at:": job.available_at,
+        "Reserved at:": job.reserved_at,
+        "Completed at:": job.completed_at,
+        "Failed at:": job.failed_at,
+        "Error:": job.error_message,
+        "Workflow ID:": job.workflow_id,
+        "Step index:": job.step_index,
+        "Depends on:": job.depends_on,
+        "Batch ID:": job.batch_id,
+        "Progress:": job.progress or None,
+    }
+    show_lines(lines, max(map(len, lines)))
+    say("Payload:")
+    show_document(job.payload)
+    if history:
+        say("Log history:")
+        show_fields(("id", "event", "attempt", "duration_ms", "error_message", "created_at"), history, form)
+
+
+@click.command()
+@_job_id
+@pass_app
+def retry(app: Queuety, job_id: int) -> None:
+    """Give a buried job another attempt, or end a pending one's wait."""
+    app.jobs.retry(job_id)
+    success(f"Job #{job_id} will be retried.")
+
+
+@click.command("retry-buried")
+@format_option
+@pass_app
+def retry_buried(app: Queuety, form: str) -> None:
+    """Retry the buried jobs of all queues. A workflow's steps are retried with `workflow retry`."""
+    number = app.jobs.retry_buried()
+    success(f"Retried {count(number, 'buried job')}.", form, retried=number)
+
+
+@click.command()
+@_job_id
+@pass_app
+def bury(app: Queuety, job_id: int) -> None:
+    """Give up on a job. Its workflow, batch or chain learns of it, as after a last failure."""
+    app.jobs.bury(job_id)
+    success(f"Job #{job_id} buried.")
+
+
+@click.command()
+@_job_id
+@pass_app
+def delete(app: Queuety, job_id: int) -> None:
+    """Delete a job."""
+    if not app.jobs.delete(job_id):
+        raise _no_job(job_id)
+    success(f"Job #{job_id} deleted.")
+
+
+@click.command()
+@format_option
+@pass_app
+def recover(app: Queuety, form: str) -> None:
+    """Free the jobs of workers that have died. Running workers do this by themselves."""
+    number = app.jobs.recover()
+    success(f"Recovered {count(number, 'stale job')}.", form, recovered=number)
+
+
+@click.command()
+@click.option("--older-than", metavar="DAYS", type=NATURAL, help="By default the setting retention_days.")
+@format_option
+@pass_app
+def purge(app: Queuety, older_than: int | None, form: str) -> None:
+    """Delete old completed jobs, a batch at a time."""
+    with progress_bar("Purging") as advance:
+        number = app.jobs.purge(older_than_days=older_than, on_progress=advance)
+    success(f"Purged {count(number, 'completed job')}.", form, purged=number)
+
+
+@click.command()
+@click.argument("queue")
+@pass_app
+def pause(app: Queuety, queue: str) -> None:
+    """Stop workers from taking jobs off a queue. Dispatching to it goes on."""
+    app.jobs.pause(queue)
+    success(f"Queue '{queue}' paused.")
+
+
+@click.command()
+@click.argument("queue")
+@pass_app
+def resume(app: Queuety, queue: str) -> None:
+    """Let workers take jobs off a paused queue again."""
+    app.jobs.resume(queue)
+    success(f"Queue '{queue}' resumed.")
+
+
+@click.command()
+@click.option("--minutes", metavar="N", type=POSITIVE, default=60, show_default=True, help="How far to look back.")
+@click.option("--handler", metavar="NAME", help="Only this handler.")
+@format_option
+@pass_app
+def metrics(app: Queuety, minutes: int, handler: str | None, form: str) -> None:
+    """Show each handler's counts, durations and error rate."""
+    columns = ("handler", "completed", "failed", "avg_ms", "p95_ms", "error_rate")
+    show_fields(columns, app.jobs.metrics(minutes=minutes, handler=handler), form)
+
+
+@click.command()
+@format_option
+@pass_app
+def discover(app: Queuety, form: str) -> None:
+    """List the handlers that the app registers."""
+    if not app_name():
+        raise click.UsageError("Name the app whose handlers to list, as in --app tasks:app.")
+    rows = [(each.function, each.kind, each.name, each.queue) for each in app.handlers()]
+    show_rows(("class", "type", "name", "queue"), rows, form, absent="-")
+
+
+def _no_job(job_id: int) -> NotFound:
+    return NotFound(f"There is no job {job_id}. `queuety list` shows the newest.")

@@ -1,0 +1,87 @@
+"""`queuety log`."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import click
+
+from queuety import Queuety
+
+from .loading import load_app, pass_app
+from .output import format_option, show_fields, success
+from .params import ID, NATURAL, POSITIVE, UNLIMITED
+from .progress import progress_bar
+from .text import count
+
+_COLUMNS = ("id", "event", "handler", "job_id", "workflow_id", "step_index", "attempt", "duration_ms", "created_at")
+_AGO = re.compile(r"-? *(\d+) *([a-z]+?)s?(?: ago)?")
+_UNITS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 7 * 86400}
+
+
+def read_moment(text: str, now: datetime) -> datetime:
+    """A time as people write it. One with no zone is in UTC."""
+    words, midnight = text.strip().lower(), now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if named := {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}.get(words):
+        return named
+    if ago := _AGO.fullmatch(words):
+        for unit, seconds in _UNITS.items():
+            if unit.startswith(ago[2]):
+                return now - timedelta(seconds=int(ago[1]) * seconds)
+    if words.startswith("@"):
+        return datetime.fromtimestamp(int(words[1:]), UTC)
+    moment = datetime.fromisoformat(words.removesuffix("utc").strip().upper())
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _since(ctx: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else read_moment(text, datetime.now(UTC))
+    except (ValueError, OverflowError, OSError):
+        raise click.BadParameter("Give a time such as '2026-03-01 14:00', '2 hours ago' or 'yesterday'.") from None
+
+
+@click.group(invoke_without_command=True)
+@click.option("--job", type=ID, help="Only this job's rows.")
+@click.option("--workflow", type=ID, help="Only this workflow's rows.")
+@click.option("--handler", metavar="NAME", help="Only this handler's rows.")
+@click.option("--event", metavar="NAME", help="Only this event, such as failed or buried.")
+@click.option("--since", metavar="TIME", callback=_since, help="In UTC. With no other filter, 24 hours ago.")
+@click.option("--limit", metavar="N", type=POSITIVE, help="By default 50, or all rows of a job or workflow.")
+@format_option
+def log(
+    job: int | None,
+    workflow: int | None,
+    handler: str | None,
+    event: str | None,
+    since: datetime | None,
+    limit: int | None,
+    form: str,
+) -> None:
+    """Show the latest log rows that match every filter."""
+    filtered = (job, workflow, handler, event, since) != (None,) * 5
+    if click.get_current_context().invoked_subcommand:
+        if filtered:
+            raise click.UsageError("The filters choose what to show. `log purge` goes by age alone.")
+        return
+    whole_story = job is not None or workflow is not None
+    rows = load_app().jobs.logs(
+        job_id=job,
+        workflow_id=workflow,
+        handler=handler,
+        event=event,
+        since=since if filtered else datetime.now(UTC) - timedelta(days=1),
+        limit=limit or (UNLIMITED if whole_story else 50),
+    )
+    newest_first = (handler or event) and not whole_story
+    show_fields(_COLUMNS, reversed(rows) if newest_first else rows, form)
+
+
+@log.command()
+@click.option("--older-than", metavar="DAYS", type=NATURAL, required=True)
+@format_option
+@pass_app
+def purge(app: Queuety, older_than: int, form: str) -> None:
+    """Delete old log rows."""
+    with progress_bar("Purging") as advance:
+        number = app.jobs.purge_logs(older_than_days=older_than, on_progress=advance)
+    success(f"Purged {count(number, 'log row')}.", form, purged=number)

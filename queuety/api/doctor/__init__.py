@@ -1,0 +1,100 @@
+"""`app.doctor`: finds what would keep work from being done, and says how to mend it."""
+
+from collections.abc import Iterator
+
+from ...runtime.unit import Unit
+from ...store import install, server
+from ...store.tx import Tx
+from ...values.errors import QueuetyError
+from ...worker.reconciler import survey
+from ..hub import Hub
+from . import database
+from .check import Check, or_ok, some
+from .work import Work
+
+__all__ = ["Check", "Doctor"]
+
+
+class Doctor:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def run(self, *, fix: bool = False) -> list[Check]:
+        """Make every check. With `fix`, also create missing tables and mend stranded runs."""
+        checks: list[Check] = []
+        for name, stage in (
+            ("config", self._config()),
+            ("server", self._server()),
+            ("schema", self._schema(fix)),
+            ("runs", self._work(fix)),
+        ):
+            try:
+                checks.extend(stage)
+            except QueuetyError as error:
+                checks.append(Check(name, "error", str(error)))
+            if any(each.result == "error" and each.check == name for each in checks):
+                break  # Each stage needs the one before it.
+        return checks
+
+    def warnings(self) -> list[Check]:
+        """The few quick checks that are worth making whenever a worker starts."""
+
+        def look(unit: Unit) -> list[Check]:
+            return [*database.zone(unit.tx), *self._inspect(unit).declared_on_php_queues()]
+
+        return self._hub.runtime.read(look)
+
+    def _config(self) -> Iterator[Check]:
+        if (site := self._hub.configuration.site) is None:
+            return
+        if site.unread:
+            problem = f"Part of {site.path} cannot be followed without PHP: {some(site.unread)}."
+            advice = "If that code defines QUEUETY_* constants, move them out of it. `queuety config` shows the result."
+            yield Check("config", "warning", problem, advice)
+        else:
+            yield Check("config", "ok", f"Read {site.path}. The prefix is {site.prefix}.")
+
+    def _server(self) -> Iterator[Check]:
+        def look(tx: Tx) -> list[Check]:
+            if not tx.dialect.is_server:
+                return [database.version(tx)]
+            return [
+                database.version(tx),
+                *or_ok(database.zone(tx), "zone", "The server's time zone is UTC."),
+                *or_ok(database.settings(tx), "settings", "The server's settings and clock are fit for a queue."),
+            ]
+
+        yield from self._hub.runtime.db.read(look, check_schema=False)
+
+    def _schema(self, fix: bool) -> Iterator[Check]:
+        db = self._hub.runtime.db
+        # Whatever connects first creates our own tables, and on SQLite all, so their absence is no fault.
+        needs_install = db.dialect.is_server and any(
+            not base.startswith("py_") for base in db.read(install.missing, check_schema=False)
+        )
+        if needs_install and fix:
+            yield Check("schema", "fixed", f"Created {some(db.install())}.")
+        found = db.read(lambda tx: list(database.schema(tx)), check_schema=not needs_install)
+        yield from or_ok(found, "schema", f"All {len(db.names)} tables have their columns and indexes.")
+
+    def _work(self, fix: bool) -> Iterator[Check]:
+        def look(unit: Unit) -> list[Check]:
+            work = self._inspect(unit)
+            exposed = (*work.declared_on_php_queues(), *work.pending_on_php_queues())
+            return [
+                *or_ok(work.unserved(), "workers", f"No job lacks a worker. Python workers: {len(work.workers)}."),
+                *or_ok(exposed, "queues", "No Python-only job is on a queue that PHP serves."),
+                *work.php_steps_without_options(),
+                *or_ok(work.owed_hooks(), "hooks", "No hook or callback lacks a worker."),
+            ]
+
+        stranded = [
+            Check("runs", "fixed" if each.mended else "error", each.problem, each.advice)
+            for each in survey(self._hub.runtime, fix=fix)
+        ]
+        yield from self._hub.runtime.read(look)
+        yield from or_ok(stranded, "runs", "Nothing is stranded.")
+
+    def _inspect(self, unit: Unit) -> Work:
+        chosen = self._hub.configuration
+        return Work(unit, is_wordpress=bool(chosen.site) or server.has_table(unit.tx, f"{chosen.prefix}options"))

@@ -1,0 +1,64 @@
+"""Checks of the server and the schema."""
+
+from collections.abc import Iterator
+
+from ...store import install, server
+from ...store.tx import Tx
+from ...values import clock
+from .check import Check, some
+
+_LEAST_PACKET = 4 * 2**20
+_MOST_SKEW = 5
+
+
+def version(tx: Tx) -> Check:
+    """A server that is too old has already been refused by the dialect."""
+    number = server.variables(tx)["version"]
+    if not tx.dialect.is_server:
+        return Check("server", "ok", f"SQLite {number} at {tx.dialect.describe()}.")
+    product, cipher = "MariaDB" if "mariadb" in number.lower() else "MySQL", server.tls_cipher(tx)
+    link = f"over TLS ({cipher})" if cipher else "without TLS"
+    return Check("server", "ok", f"{product} {number.partition('-')[0]} at {tx.dialect.describe()}, {link}.")
+
+
+def zone(tx: Tx) -> Iterator[Check]:
+    if tx.dialect.is_server and not server.is_utc(tx, clock.now().year):
+        found = server.variables(tx)
+        name = found["system_time_zone"] if found["time_zone"] == "SYSTEM" else found["time_zone"]
+        yield Check(
+            "zone",
+            "warning",
+            f"The server's time zone is {name}, not UTC. Python is unaffected, but the PHP plugin's delays, "
+            "deadlines and stale checks will be off by the difference.",
+            "Set default_time_zone = '+00:00' under [mysqld], and restart the server.",
+        )
+
+
+def settings(tx: Tx) -> Iterator[Check]:
+    found = server.variables(tx)
+    if found["log_bin"] == "ON" and found.get("binlog_format") == "STATEMENT":
+        problem = "binlog_format is STATEMENT, which refuses writes at READ COMMITTED."
+        yield Check("settings", "error", problem, "Set binlog_format to ROW or MIXED.")
+    if found["read_only"] != "OFF":
+        yield Check("settings", "error", "The server is read-only.", "Connect to the primary, or turn read_only off.")
+    if (flush := found["innodb_flush_log_at_trx_commit"]) in ("0", "2") and not tx.dialect.is_cluster:
+        problem = f"innodb_flush_log_at_trx_commit is {flush}, so a crash of the host can undo the last second's work."
+        yield Check("settings", "warning", problem, "Set it to 1.")
+    if (packet := int(found["max_allowed_packet"])) < _LEAST_PACKET:
+        problem = f"max_allowed_packet is {packet} bytes, which limits payloads and states."
+        yield Check("settings", "warning", problem, "Set it to 16M or more.")
+    if (skew := abs(tx.server_time() - clock.unix(clock.precise()))) > _MOST_SKEW:
+        problem = f"This host's clock is {skew:.0f} s off the server's, so delays and schedules will be too."
+        yield Check("settings", "warning", problem, "Run NTP on both.")
+
+
+def schema(tx: Tx) -> Iterator[Check]:
+    if absent := [tx.names[base] for base in install.missing(tx)]:
+        advice = "Run `queuety install`, or check --prefix."
+        yield Check("schema", "error", f"Tables are missing: {some(absent)}.", advice)
+    for table, parts in server.missing_parts(tx).items():
+        advice = "Add what it lacks, as `queuety install --sql` defines it. Version 0.22.0 of the plugin has it all."
+        yield Check("schema", "error", f"{table} lacks {some(parts)}.", advice)
+    for table in server.without_transactions(tx):
+        problem = f"{table} is not an InnoDB table, so it has no transactions."
+        yield Check("schema", "error", problem, f"Run ALTER TABLE `{table}` ENGINE=InnoDB.")

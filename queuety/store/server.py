@@ -1,0 +1,91 @@
+"""What `doctor` asks about the server, the shape of the tables, and the work that waits in them."""
+
+import json
+from collections import defaultdict
+from datetime import datetime
+
+from ..values.rows import Row, WorkflowRow
+from . import own_schema, plugin_schema
+from .tx import Tx
+from .workflows import ACTIVE
+
+_VARIABLES = (
+    *("version", "time_zone", "system_time_zone", "max_allowed_packet", "innodb_flush_log_at_trx_commit"),
+    *("log_bin", "binlog_format", "read_only"),
+)
+_IN_OURS = "WHERE table_schema = DATABASE() AND table_name IN (??)"
+
+
+def variables(tx: Tx) -> dict[str, str]:
+    """The server's own settings, which a PHP connection gets unchanged."""
+    if not tx.dialect.is_server:
+        return {"version": tx.value("SELECT sqlite_version()")}
+    return dict(tx.all("SHOW GLOBAL VARIABLES WHERE Variable_name IN (??)", _VARIABLES))
+
+
+def tls_cipher(tx: Tx) -> str:
+    """Empty if this connection is not encrypted."""
+    return str(tx.all("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1])
+
+
+def is_utc(tx: Tx, year: int) -> bool:
+    """Whether the server's zone agrees with UTC in winter and in summer."""
+    sql = "SELECT TIMESTAMPDIFF(MINUTE, ?, CONVERT_TZ(?, '+00:00', @@global.time_zone))"
+    return not any(tx.value(sql, day, day) for day in (datetime(year, 1, 15), datetime(year, 7, 15)))
+
+
+def has_table(tx: Tx, name: str) -> bool:
+    return name.lower() in map(str.lower, tx.column(tx.dialect.list_tables))
+
+
+def missing_parts(tx: Tx) -> dict[str, list[str]]:
+    """The columns and indexes that existing tables lack, by the table's full name."""
+    names = list(tx.names.values())
+    if tx.dialect.is_server:
+        columns = tx.all(f"SELECT table_name, column_name FROM information_schema.columns {_IN_OURS}", names)
+        indexes = tx.all(f"SELECT table_name, index_name FROM information_schema.statistics {_IN_OURS}", names)
+    else:
+        sql = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.name IN (??)"
+        columns = tx.all(sql, names)
+        sql = "SELECT tbl_name, substr(name, length(tbl_name) + 2) FROM sqlite_master WHERE type = 'index'"
+        indexes = tx.all(sql)
+    present = defaultdict(set)
+    for kind, rows in (("column", columns), ("index", indexes)):
+        for table_name, part in rows:
+            present[table_name.lower()].add(f"{kind} {part.lower()}")
+    lacking = {}
+    for table in (*plugin_schema.metadata.tables.values(), *own_schema.metadata.tables.values()):
+        name = tx.names[table.name]
+        wanted = {f"column {each.name}" for each in table.columns} | {f"index {each.name}" for each in table.indexes}
+        if name.lower() in present and (parts := wanted - present[name.lower()]):
+            lacking[name] = sorted(parts)
+    return lacking
+
+
+def without_transactions(tx: Tx) -> list[str]:
+    """The tables that are not InnoDB."""
+    sql = f"SELECT table_name FROM information_schema.tables {_IN_OURS} AND engine <> 'InnoDB' ORDER BY 1"
+    return tx.column(sql, list(tx.names.values())) if tx.dialect.is_server else []
+
+
+def pending_groups(tx: Tx, limit: int) -> list[Row]:
+    """How many jobs wait for each queue and handler, and when the first of them is due."""
+    sql = (
+        "SELECT queue, handler, COUNT(*) AS jobs, MIN(available_at) AS available_at FROM {jobs}"
+        " WHERE status = 'pending' GROUP BY queue, handler ORDER BY queue, handler LIMIT ?"
+    )
+    return tx.rows(sql, limit)
+
+
+def newest_active_runs(tx: Tx, limit: int) -> list[WorkflowRow]:
+    sql = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows}} WHERE {ACTIVE} ORDER BY id DESC LIMIT ?"
+    return [WorkflowRow(*row) for row in tx.all(sql, limit)]
+
+
+def owed_hooks(tx: Tx, limit: int) -> list[tuple[list[str], int, int | None]]:
+    """For each set of hooks that tasks are waiting for: their names, how many tasks, and one task's subject."""
+    sql = (
+        "SELECT needs, COUNT(*), MIN(subject) FROM {py_tasks} WHERE needs <> '[]' AND (owner IS NULL OR due <= ?)"
+        " GROUP BY needs ORDER BY needs LIMIT ?"
+    )
+    return [(json.loads(needs), tasks, subject) for needs, tasks, subject in tx.all(sql, tx.server_time(), limit)]
