@@ -182,7 +182,8 @@ class WaitSteps(BuilderBase):
     ) -> Self:
         ids = None
         if isinstance(source, (list, tuple)):
-            ids = list(dict.fromkeys(limits.whole(each, "A workflow's id", 1) for each in source))
+            # As in the plugin's builder, 0 stands for no run and is left out of the definition and its hash.
+            ids = list(dict.fromkeys(each for each in source if limits.whole(each, "A workflow's id", 0)))
             if not ids:
                 raise InvalidArgument("A wait for workflows needs at least one id, or the state key that holds them.")
         is_key = ids is None and group is None

@@ -117,7 +117,8 @@ def _describe(unit: Unit, row: Row, artifact_keys: list[str], detailed: bool) ->
         artifact_keys=artifact_keys,
         error=row["error_message"] or run.problem,
         started_at=row["started_at"].replace(tzinfo=UTC),
-        completed_at=clock.aware(row["completed_at"]),
+        # A rewind leaves the column as it is, in both languages.
+        completed_at=clock.aware(row["completed_at"]) if row["status"] in ("completed", "cancelled") else None,
         failed_at=clock.aware(row["failed_at"]),
         deadline_at=clock.aware(row["deadline_at"]),
         explanation=explain(unit, run) if detailed else None,

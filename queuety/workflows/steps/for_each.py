@@ -154,6 +154,8 @@ class ForEach(Control):
             self.check_entry(run.state)
             book = ItemBook.fresh(run, self.index, items)
             book.open(unit, outside=item_job.is_large(run, book) and not self._php_can_reach(unit, run.defaults))
+        elif items:
+            book.mark(settled=False)
         return book
 
     def _why_impossible(self, book: ItemBook) -> str:

@@ -18,7 +18,7 @@ from ...values.options import JobOptions
 from ...values.rows import Job
 from .. import advance, budgets, ending
 from ..attempt import StepAttempt
-from ..enqueue import add_jobs, outdate_php_caches
+from ..enqueue import add_jobs, check_lengths, outdate_php_caches
 from ..merging import merge
 from ..run import Run, encode_public
 from ..step import Progress
@@ -69,7 +69,7 @@ class Parallel(Single):
             raise InvalidArgument("A parallel step needs at least one handler.")
         for branch in self.branches:
             limits.text(branch.handler, "handler's name", limits.NAME)
-            JobOptions.checked({"queue": stored_options.of_step(branch.raw).queue})
+            check_lengths(stored_options.of_step(branch.raw))
 
     def forget(self, run: Run) -> None:
         run.set_note("branches", None)
@@ -111,7 +111,7 @@ class Parallel(Single):
         decided = advance.decide(run, output, cost=cost)
         attempt.complete(unit, result)
         attempt.traced_event(unit, "step_branch_completed", result, result.output, before, decided.public_text)
-        attempt.traced_event(unit, "step_completed", result, result.output, before, decided.public_text, input=before)
+        attempt.last_part_event(unit, result, result.output, before, decided.public_text)
         run.set_state(decided.state, decided.public_text)
         self.forget(run)
         outdate_php_caches(unit, run)
