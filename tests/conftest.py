@@ -63,9 +63,7 @@ def pytest_terminal_summary(terminalreporter):
     for kind in MISSING:
         terminalreporter.write_line(f"Left out: every test on {kind}. To run them, {HOW_TO_GET[kind]}.")
     if not os.environ.get("QUEUETY_PHP"):
-        terminalreporter.write_line(
-            "Left out: the tests beside the real plugin. Set QUEUETY_PHP to run them."
-        )
+        terminalreporter.write_line("Left out: the tests beside the real plugin. Set QUEUETY_PHP to run them.")
 
 
 def _install(url):

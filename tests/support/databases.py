@@ -112,9 +112,7 @@ class InstalledDatabase:
 
     def _empty(self, cursor, next_ids):
         tables = [table for table in next_ids if not _holds_the_version(table)]
-        cursor.execute(
-            " UNION ALL ".join(f"(SELECT '{name}' AS name FROM {name} LIMIT 1)" for name in tables)
-        )
+        cursor.execute(" UNION ALL ".join(f"(SELECT '{name}' AS name FROM {name} LIMIT 1)" for name in tables))
         with_rows = {row["name"] for row in cursor}
         for table in tables:
             if table in with_rows or next_ids[table] > 1:

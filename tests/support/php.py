@@ -13,9 +13,7 @@ from tests.support.processes import environment
 PLUGIN = os.environ.get("QUEUETY_PHP")
 RECORDER = Path(__file__).parents[1] / "compat" / "record.php"
 
-needs_plugin = pytest.mark.skipif(
-    not PLUGIN, reason="needs the real plugin: set QUEUETY_PHP to a checkout of it"
-)
+needs_plugin = pytest.mark.skipif(not PLUGIN, reason="needs the real plugin: set QUEUETY_PHP to a checkout of it")
 needs_php = pytest.mark.skipif(not shutil.which("php"), reason="needs the php command")
 
 
@@ -36,8 +34,6 @@ def php(*arguments, url=None, prefix="wp_", env=None, timeout=120):
     """Run `php ARGUMENTS` and return its output. `php(RECORDER, "reset", url=url)` installs the plugin."""
     variables = {**(php_environment(url, prefix) if url else {}), **(env or {})}
     command = ["php", *map(str, arguments)]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=environment(variables), timeout=timeout
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(variables), timeout=timeout)
     assert done.returncode == 0, f"{command} ended with {done.returncode}:\n{done.stdout}{done.stderr}"
     return done.stdout

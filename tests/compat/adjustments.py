@@ -1,0 +1,116 @@
+"""The small ways in which our rows differ from the plugin's. Each is a row in docs/compatibility.md.
+
+A rule recognises a shape in a recorded action and edits the action to say what we write instead.
+All the rest of the action is compared as recorded.
+"""
+
+import json
+
+from tests.compat.notation import mismatches, seconds
+from tests.compat.turn import public, step_of
+
+ADJUSTMENTS = {}
+OWN_STATE_KEY = "own-state-key"
+
+
+def adjustment(rule):
+    ADJUSTMENTS[rule.__name__.replace("_", "-")] = rule
+    return rule
+
+
+def drop_own_state_key(run):
+    """The one rule that edits what we stored: no recording says what our bookkeeping should hold."""
+    if isinstance(run["state"], dict):
+        run["state"].pop("_py", None)
+
+
+@adjustment
+def public_state_only(turn):
+    for call in turn.action["calls"]:
+        is_work = turn.recording.handlers[call["handler"]]["kind"] in ("step", "item", "stream")
+        if is_work and turn.run and not any(mismatches(turn.run["state"], call["args"]["state"], "state")):
+            call["args"]["state"] = public(call["args"]["state"])
+
+
+@adjustment
+def completed_logged_once(turn):
+    if turn.job and turn.job["handler"] in ("__queuety_delay", "__queuety_start_workflows"):
+        for repeat in turn.inserted("logs", event="completed", job_id=turn.job["id"])[1:]:
+            turn.drop_insert("logs", repeat)
+
+
+@adjustment
+def chunks_in_events(turn):
+    for call in turn.action["calls"]:
+        if call.get("method") == "on_complete":
+            for event in turn.inserted("workflow_events", handler=call["handler"]):
+                for index, chunk in enumerate(event.get("chunks") or ()):
+                    chunk.update(chunk_index=index, content=call["args"]["chunks"][index])
+
+
+@adjustment
+def scalar_artifacts_are_exported(turn):
+    if turn.do == "export_workflow" and "returns" in turn.action:
+        for artifact in turn.action["returns"]["artifacts"]:
+            if artifact["kind"].lower() == "json" and artifact["content"] == []:
+                artifact["content"] = json.loads(turn.before["artifacts"][artifact["id"]]["content"])
+
+
+@adjustment
+def quiet_paused_queue(turn):
+    for row in turn.inserted("logs", handler="_worker", event="started"):
+        if turn.do == "work":
+            turn.drop_insert("logs", row)
+
+
+@adjustment
+def nothing_paused_nothing_logged(turn):
+    if turn.do == "pause_workflow" and not turn.changed("workflows", "update"):
+        for row in turn.inserted("logs", event="workflow_paused"):
+            turn.drop_insert("logs", row)
+
+
+@adjustment
+def failed_placeholder_is_buried(turn):
+    if turn.job and turn.job["handler"] == "__queuety_for_each" and turn.inserted("logs", event="workflow_failed"):
+        for job in turn.changed("jobs", "update"):
+            if (job["id"], job.get("status")) == (turn.job["id"], "processing"):
+                job.update(status="buried", failed_at=f"@{turn.action['at']}", error_message="<text>")
+
+
+@adjustment
+def attempts_left_to_php(turn):
+    for job, step in _steps_handed_to_php(turn):
+        if not _sets_attempts(step, job["handler"]):
+            runtime = job["payload"]["__queuety_runtime"]
+            del runtime["max_attempts"]
+            job["payload"]["__queuety_runtime"] = runtime or []
+
+
+@adjustment
+def pause_before_php(turn):
+    if not turn.job:
+        return
+    for job, _ in _steps_handed_to_php(turn):
+        run = turn.before["workflows"].get(job["workflow_id"])
+        if run is None or run["current_step"] == job["step_index"]:
+            continue
+        retried = turn.job["workflow_id"] == run["id"] and turn.after["jobs"][turn.job["id"]]["attempts"] > 1
+        if retried or step_of(run, run["current_step"]).get("type") in ("parallel", "run_workflow"):
+            job["available_at"] = f"@{max(seconds(job['available_at']), turn.action['at'] + 3)}"
+
+
+def _steps_handed_to_php(turn):
+    for job in turn.changed("jobs", "insert"):
+        if job.get("workflow_id") and turn.lacks_handler_of(job):
+            yield job, step_of(turn.after["workflows"][job["workflow_id"]], job["step_index"])
+
+
+def _sets_attempts(step, handler):
+    branches = [branch for branch in step.get("branches") or () if isinstance(branch, dict)]
+    definitions = [
+        step,
+        *(branch for branch in branches if handler in (branch.get("class"), branch.get("handler"))),
+    ]
+    places = [place for one in definitions for place in (one, one.get("retry"), (one.get("config") or {}).get("retry"))]
+    return any(place and place.get("max_attempts") for place in places)

@@ -1,0 +1,34 @@
+import contextlib
+from datetime import UTC, datetime
+
+import pytest
+from freezegun import freeze_time
+
+from tests.compat.database import Database
+from tests.compat.player import PythonPlayer
+from tests.compat.replay import Replay
+
+# Far from today, so that a time taken from the database server's clock cannot pass for ours.
+ORIGIN = int(datetime(2040, 3, 1, 12, tzinfo=UTC).timestamp())
+
+PENDING = ("batches/", "chains/", "machines/", "schedules/", "machine: ")
+PENDING += ("jobs/concurrency-and-rate-limit", "jobs/housekeeping", "jobs/job-classes")
+
+
+def pytest_itemcollected(item):
+    if any(name in item.name for name in PENDING):
+        item.add_marker(pytest.mark.xfail(reason="pending"))
+
+
+@pytest.fixture
+def stage(database_url):
+    """`stage(recording)` gives a replay of it on the test's database, and Python to play it."""
+    with contextlib.ExitStack() as stack:
+        database = stack.enter_context(contextlib.closing(Database(database_url)))
+        clock = stack.enter_context(freeze_time(datetime.fromtimestamp(ORIGIN, UTC), ignore=["_pytest"]))
+
+        def set_up(recording):
+            player = stack.enter_context(contextlib.closing(PythonPlayer(recording, database_url, clock)))
+            return Replay(recording, database, ORIGIN), player
+
+        yield set_up
