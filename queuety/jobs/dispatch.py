@@ -49,7 +49,7 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
     payload = call.payload
     if call.options is not NO_OPTIONS and (block := _overrides(call.options, declared)):
         payload = {**payload, RUNTIME_KEY: block}
-    text = phpjson.encode(payload, what="payload", max_depth=phpjson.MAX_VALUE_DEPTH) if payload else "[]"
+    text = _encode(payload)
     return NewJob(
         options.queue or "default",
         call.handler,
@@ -66,6 +66,24 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
     )
 
 
+def _to_rows(unit: Unit, calls: Sequence[JobCall]) -> list[NewJob]:
+    """Calls in bulk mostly differ in their payload alone, and then share the work of resolving the rest."""
+    rows: list[NewJob] = []
+    previous = None
+    for call in calls:
+        rest = call.handler, call.options, call.unique, call.after, call.batch_id, call.in_bulk
+        if rest == previous:
+            rows.append(NewJob._make((*rows[-1][:2], _encode(call.payload), *rows[-1][3:])))
+        else:
+            rows.append(to_row(unit, call))
+            previous = None if call.unique or RUNTIME_KEY in rows[-1].payload else rest
+    return rows
+
+
+def _encode(payload: Mapping[str, Any]) -> str:
+    return phpjson.encode(payload, what="payload", max_depth=phpjson.MAX_VALUE_DEPTH) if payload else "[]"
+
+
 def _overrides(given: JobOptions, declared: JobOptions) -> dict[str, Any]:
     """The runtime block that carries a dispatch's own options to the worker."""
     block = given.runtime_block()
@@ -77,7 +95,7 @@ def _overrides(given: JobOptions, declared: JobOptions) -> dict[str, Any]:
 
 def dispatch(unit: Unit, calls: Sequence[JobCall]) -> list[int]:
     """Insert the jobs, and return their ids. A unique job that is already open gives that one's id."""
-    rows = [to_row(unit, call) for call in calls]
+    rows = _to_rows(unit, calls)
     for job_id in {row.depends_on for row in rows if row.depends_on}:
         if not store.jobs.exists(unit.tx, job_id):
             raise NotFound(f"There is no job {job_id} to run after, so this one would never run.")

@@ -4,13 +4,12 @@ import os
 import random
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, exc
-from sqlalchemy.pool import QueuePool
+from sqlalchemy import Connection, Engine
 
 from ..values import clock
 from ..values.errors import ConfigurationError, DatabaseUnavailable, InvalidArgument, QueuetyError
@@ -19,6 +18,7 @@ from . import install
 from .address import dialect_for
 from .dialect import RawConnection
 from .faults import Conflict, Disconnected, Duplicate
+from .pool import Pool
 from .tx import Statements, Tx, Witness
 
 T = TypeVar("T")
@@ -96,20 +96,32 @@ class Database:
             time.sleep(random.uniform(0, min(0.002 * 2 ** min(tries, 10), 0.25)))
 
     def _once(self, work: Callable[[Tx], T], writer: bool) -> T:
-        in_doubt = None
+        pool = self._pools[writer]
+        raw = self._call(pool.take)
+        in_doubt, reusable = None, False
         try:
-            with self._connection(writer) as raw:
-                tx = Tx(self._statements, raw)
-                if writer:
-                    self._call(self.dialect.begin, raw)
-                result = work(tx)
-                if writer:
-                    in_doubt = tx.witness
-                    self._call(raw.commit)
+            tx = Tx(self._statements, raw)
+            if writer:
+                self._call(self.dialect.begin, raw)
+            result = work(tx)
+            if writer:
+                in_doubt = tx.witness
+                self._call(raw.commit)
+            reusable = True
+            return result
         except Disconnected:
             # A transaction with no witness only makes guarded updates, which are safe to repeat.
-            if in_doubt is None or not self._committed(in_doubt):
+            if in_doubt is None:
                 raise
+        except QueuetyError:
+            with suppress(Exception):
+                raw.rollback()
+                reusable = True
+            raise
+        finally:
+            pool.give_back(raw, reusable=reusable)
+        if not self._committed(in_doubt):
+            raise Disconnected(f"The connection to {self.dialect.describe()} was lost before a COMMIT.")
         return result
 
     def _committed(self, witness: Witness) -> bool:
@@ -124,28 +136,6 @@ class Database:
             f"The connection to {self.dialect.describe()} was lost during COMMIT and did not come back. "
             f"The change was stored if {self.names[witness.table]} has the row {witness.values['id']}."
         )
-
-    @contextmanager
-    def _connection(self, writer: bool) -> Iterator[RawConnection]:
-        try:
-            pooled = self._call(self._pools[writer].connect)
-        except exc.TimeoutError:
-            raise Conflict("All of this process's database connections stayed in use.") from None
-        raw: RawConnection = pooled.dbapi_connection
-        try:
-            yield raw
-        except BaseException as error:
-            reusable = isinstance(error, QueuetyError) and not isinstance(error, Disconnected)
-            try:
-                if reusable:
-                    raw.rollback()
-            except Exception:
-                reusable = False
-            if not reusable:
-                pooled.invalidate()
-            raise
-        finally:
-            pooled.close()
 
     def _call(self, operation: Callable[..., T], *args: Any) -> T:
         try:
@@ -184,24 +174,14 @@ class Database:
         with tx.savepoint():
             return work(tx)
 
-    def _new_pools(self) -> dict[bool, QueuePool]:
+    def _new_pools(self) -> dict[bool, Pool]:
         # Threads that write to SQLite queue here, which is fairer than its own sleep and retry.
         sizes = {False: _POOL_SIZE, True: _POOL_SIZE if self.dialect.is_server else 1}
-        return {
-            writer: QueuePool(
-                partial(self.dialect.connect, writer=writer),
-                pool_size=size,
-                max_overflow=0,
-                use_lifo=True,
-                reset_on_return=None,
-            )
-            for writer, size in sizes.items()
-        }
+        return {writer: Pool(partial(self.dialect.connect, writer=writer), size) for writer, size in sizes.items()}
 
     def _drop_idle_connections(self) -> None:
-        old, self._pools = self._pools, self._new_pools()
-        for pool in old.values():
-            pool.dispose()
+        for pool in self._pools.values():
+            pool.close_idle()
 
 
 _live: "weakref.WeakSet[Database]" = weakref.WeakSet()

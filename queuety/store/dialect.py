@@ -14,8 +14,8 @@ class Channel(Protocol):
     def execute(self, sql: str, params: Sequence[Any]) -> Any:
         """Run a statement, and return the driver's cursor."""
 
-    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
-        """Run `head`, which ends in VALUES, for the rows in order. Returns the first id, or with `ids` all."""
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+        """Insert rows in order. Returns the first id, or with `ids` all."""
 
 
 class Dialect(ABC):

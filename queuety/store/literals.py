@@ -5,7 +5,7 @@ Doubling quotes and backslashes is complete only in utf8mb4 and without NO_BACKS
 our own connections. On a caller's, text is left to the driver.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -31,23 +31,27 @@ class Literals:
         self._cursor = cursor
         self._writers = _ANYWHERE if borrowed else _ON_OUR_OWN
 
-    def each(self, values: Sequence[Any]) -> list[str]:
+    def each(self, values: Iterable[Any]) -> list[str]:
         writer, by_driver = self._writers.get, self._by_driver
         return [writer(type(value), by_driver)(value) for value in values]
 
-    def rows(self, rows: Sequence[Sequence[Any]]) -> list[str]:
-        """Each row in brackets. A column that is the same in all of them is written once."""
-        if len(rows) < 4:
-            return [f"({','.join(self.each(row))})" for row in rows]
-        pattern, varying = [], []
-        for column in zip(*rows, strict=True):
-            if column.count(column[0]) == len(column):
-                pattern.append(self.each(column[:1])[0].replace("%", "%%"))
-            else:
+    def rows(self, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> tuple[list[str], list[str]]:
+        """The columns that are not NULL throughout, and each row's values for those in brackets."""
+        if len(rows) == 1:
+            values = {name: value for name, value in zip(names, rows[0], strict=True) if value is not None}
+            return list(values), [f"({','.join(self.each(values.values()))})"]
+        kept, pattern, varying = [], [], []
+        for name, column in zip(names, zip(*rows, strict=True), strict=True):
+            if column.count(column[0]) < len(column):
                 pattern.append("%s")
                 varying.append(self.each(column))
+            elif column[0] is not None:
+                pattern.append(self.each(column[:1])[0].replace("%", "%%"))  # Written once for all rows.
+            else:
+                continue
+            kept.append(name)
         template = f"({','.join(pattern)})"
-        return [template % values for values in zip(*varying, strict=True)] if varying else [template % ()] * len(rows)
+        return kept, [template % row for row in (zip(*varying, strict=True) if varying else [()] * len(rows))]
 
     def _by_driver(self, value: Any) -> str:
         return str(self._cursor.mogrify("%s", [value]))

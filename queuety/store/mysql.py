@@ -139,10 +139,11 @@ class _Channel:
     def execute(self, sql: str, params: Sequence[Any]) -> Any:
         return self._send(sql % tuple(self._literals.each(params)))
 
-    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
         new_ids: list[int] = []
-        for chunk in self._chunks(self._literals.rows(rows)):
-            query = head + ",".join(chunk)
+        given, texts = self._literals.rows(columns, rows)
+        for chunk in self._chunks(texts):
+            query = f"INSERT INTO `{table}` ({','.join(given)}) VALUES {','.join(chunk)}"
             if not ids or len(chunk) == 1:
                 new_ids.append(self._send(query).lastrowid)
             elif self._server.is_cluster and self._server.has_returning:

@@ -96,6 +96,6 @@ class _Channel:
     def execute(self, sql: str, params: Sequence[Any]) -> Any:
         return self._cursor.execute(sql, [str(value) if isinstance(value, datetime) else value for value in params])
 
-    def insert(self, head: str, rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
-        sql = f"{head} ({','.join('?' * len(rows[0]))})"
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], *, ids: bool) -> list[int]:
+        sql = f"INSERT INTO `{table}` ({', '.join(columns)}) VALUES ({','.join('?' * len(rows[0]))})"
         return [self.execute(sql, row).lastrowid for row in rows]

@@ -35,12 +35,8 @@ class Statements:
         self.dialect = dialect
         self.names = names
         self.prepared = lru_cache(maxsize=512)(self._prepare)
-        self.insert_head = lru_cache(maxsize=128)(self._insert_head)
         self.clock_offset = 0.0
         self.clock_read_at = -float("inf")
-
-    def _insert_head(self, table: str, columns: tuple[str, ...]) -> str:
-        return f"INSERT INTO `{self.names[table]}` ({', '.join(columns)}) VALUES "
 
     def _prepare(self, sql: str, borrowed: bool) -> tuple[tuple[str, ...], tuple[int, ...]]:
         """The text around each `??`, and the positions of those lists among the parameters."""
@@ -112,7 +108,7 @@ class Tx:
         if not rows:
             return []
         try:
-            new_ids = self._channel.insert(self._statements.insert_head(table, tuple(columns)), rows, ids=ids)
+            new_ids = self._channel.insert(self.names[table], columns, rows, ids=ids)
         except Exception as error:
             self._raise(error)
         if self.witness is None and new_ids[0] and not table.startswith("py_"):

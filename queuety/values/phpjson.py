@@ -7,7 +7,7 @@ list-like maps, whole and exponent floats, huge integers, bad values) goes throu
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, NoReturn
 
@@ -27,7 +27,19 @@ _ODD_FLOAT = re.compile(r"\.0(?:[,\]}]|$)|e[+-]\d+(?:[,\]}]|$)")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _quote = json.encoder.encode_basestring_ascii
-_plain = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
+def _reusable_encoder() -> Callable[[Any], str]:
+    """`JSONEncoder.encode` sets up its C encoder anew for each call, which costs more than a small value does."""
+    make = getattr(json.encoder, "c_make_encoder", None)
+    if make is None:
+        return _encoder.encode
+    pieces = make(None, _encoder.default, _quote, None, ":", ",", False, False, False)
+    return lambda value: "".join(pieces(value, 0))
+
+
+_plain = _reusable_encoder()
 
 
 def encode(value: Any, *, what: str = "value", max_depth: int = MAX_DEPTH) -> str:
