@@ -88,8 +88,9 @@ class Flows:
 
     def run(self, flow: Source, input: Mapping[str, Any] | None = None, **options: Any) -> FlowRun:
         """Start a run, with the options of `start`, and work on it here until it ends. No other job is run."""
-        self._require_handlers(self._compiled(flow), set())
-        run_id, runtime = self.start(flow, input, **options), self._hub.runtime
+        source = flow if self._registered(flow) else self._document(flow)  # A pipe can be read only once.
+        self._require_handlers(self._registered(flow) or document.compile_flow(source), set())
+        run_id, runtime = self.start(source, input, **options), self._hub.runtime
 
         def current() -> Run:
             return runtime.read(lambda unit: Run.from_row(detail.row_of(unit, run_id)))

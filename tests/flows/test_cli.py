@@ -107,6 +107,13 @@ def test_a_file_reads_the_same_however_it_was_saved(cli, save, encoding):
 
 
 @sqlite_only
+def test_a_document_can_come_through_a_pipe(database_url):
+    document = json.dumps(flow(node("A", "return", params={"value": 7})))
+    done = run_cli("--database", database_url, "flow", "run", "/dev/stdin", "--wait", "--format=json", input=document)
+    assert json.loads(done.stdout)["result"] == 7
+
+
+@sqlite_only
 def test_a_syntax_error_has_its_line_and_column(cli, tmp_path):
     (file := tmp_path / "broken.json").write_text('{\n  "nodes": [}\n')
     done = cli("flow", "run", file)

@@ -5,8 +5,6 @@ import json
 import pytest
 
 from queuety.values import clock
-from queuety.workflows.control import move
-from queuety.workflows.run import Runs
 from tests.flows.documents import HERE, flow, node, task
 from tests.support import rows
 from tests.support.php import needs_plugin, php
@@ -70,15 +68,12 @@ def test_cancel_stops_subflows_at_any_depth_before_their_next_node(app, server_u
     assert rows(server_url, "SELECT id FROM wp_queuety_jobs WHERE handler = 'Elsewhere'") == []
 
 
-def test_a_parent_whose_subflow_php_cancelled_can_be_moved_on(app, plugin):
+def test_the_reconciler_moves_a_parent_whose_subflow_php_cancelled(app, plugin):
     run_id = started(app, flow(node("A", "subflow", flow=SLEEPER)))
-
-    def mend():
-        return app._hub.runtime.transact(lambda unit: move(unit, unit.part(Runs).require(run_id)))
-
-    assert not mend()
+    assert app.reconcile() == []
     plugin("cancel", app.flows.list()[0].id)
-    assert mend()
+    clock.advance(120)
+    assert len(app.reconcile(fix=True)) == 1
     app.flush("python")
     assert app.flows.inspect(run_id).outcome == "cancelled"
 

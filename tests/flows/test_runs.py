@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 
 import pytest
@@ -160,6 +161,30 @@ def test_a_commit_that_is_repeated_delivers_once(app, database_url, monkeypatch)
     run = app.flows.run(flow(send, settings={"maxVisitsPerStep": 3}))
     queued = [(job["queue"], job["payload"], job["workflow_id"]) for job in jobs(database_url, "pending")]
     assert (run.cost_units, sorted(queued)) == (6, [("mail", f'{{"n":{n}}}', None) for n in range(3)])
+
+
+def test_a_result_in_hand_outlasts_a_server_restart(app, server):
+    calls = []
+
+    @app.node(name="crash")
+    def crash():
+        calls.append(server.stop())
+        threading.Thread(target=server.start).start()
+
+    run = finish(app, flow(task("A", "crash", next=["B"]), task("B")))
+    assert (run.outcome, len(run.visits), len(calls)) == ("success", 2, 1)
+
+
+def test_a_delivery_that_the_server_cannot_take_fails_the_run_uncharged(app, server):
+    (before,) = server.query("SELECT @@global.max_allowed_packet AS size")
+    server.query("SET GLOBAL max_allowed_packet = 262144")
+    try:
+        app.close()
+        run = finish(app, flow(node("A", "delivery", handler="deliver", params={"text": "{{'x' * 300000}}"})))
+    finally:
+        server.query("SET GLOBAL max_allowed_packet = %s", [before["size"]])
+    assert (run.code, run.cost_units, visits(run)) == ("DELIVERY_FAILED", 0, ["A#0 failure failure"])
+    assert "max_allowed_packet" in run.reason
 
 
 def test_notifications_are_stored_whether_or_not_they_are_pushed(app):
