@@ -103,6 +103,25 @@ CREATE TABLE IF NOT EXISTS `wp_queuety_py_workers` (
     PRIMARY KEY (token)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
 
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_schedules` (
+    id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT,
+    handler VARCHAR(255) NOT NULL,
+    payload LONGTEXT NOT NULL,
+    queue VARCHAR(64) NOT NULL,
+    expression VARCHAR(255) NOT NULL,
+    expression_type VARCHAR(16) NOT NULL,
+    timezone VARCHAR(64),
+    options TEXT,
+    last_run DATETIME,
+    next_run DATETIME NOT NULL,
+    overlap_policy VARCHAR(16) NOT NULL,
+    enabled INTEGER UNSIGNED NOT NULL DEFAULT 1,
+    created_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP,
+    PRIMARY KEY (id),
+    UNIQUE KEY idx_handler (handler),
+    KEY idx_next_run (enabled, next_run)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
 CREATE TABLE IF NOT EXISTS `wp_queuety_py_schema` (
     version INTEGER UNSIGNED NOT NULL,
     installed_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP,

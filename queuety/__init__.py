@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .api.handlers import HandlerInfo as HandlerInfo
     from .api.job_function import JobFunction as JobFunction
     from .api.jobs import JobInfo as JobInfo
+    from .api.machine_builder import MachineBuilder as MachineBuilder
+    from .api.schedules import Schedule as Schedule
     from .app import Queuety as Queuety
     from .flows.detail import FlowRun as FlowRun
     from .flows.reading import InvalidFlow as InvalidFlow
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from .jobs.callbacks import Batch as Batch
     from .jobs.current import Current as Current
     from .jobs.current import current as current
+    from .machines.views import MachineRun as MachineRun
     from .runtime.artifacts import Artifact as Artifact
     from .values.errors import BudgetExceeded as BudgetExceeded
     from .values.errors import ConfigurationError as ConfigurationError
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from .values.errors import WaitTimeout as WaitTimeout
     from .values.settings import Settings as Settings
     from .values.statuses import JobStatus as JobStatus
+    from .values.statuses import MachineStatus as MachineStatus
     from .values.statuses import Priority as Priority
     from .values.statuses import WorkflowStatus as WorkflowStatus
     from .worker.reconciler import Finding as Finding
@@ -65,11 +69,15 @@ _HOMES = {
     "JobReport": "worker.recorder",
     "JobStatus": "values.statuses",
     "JobTimeout": "values.errors",
+    "MachineBuilder": "api.machine_builder",
+    "MachineRun": "machines.views",
+    "MachineStatus": "values.statuses",
     "NodeResult": "flows.results",
     "NotFound": "values.errors",
     "Priority": "values.statuses",
     "Queuety": "app",
     "QueuetyError": "values.errors",
+    "Schedule": "api.schedules",
     "Settings": "values.settings",
     "Snooze": "values.errors",
     "WaitTimeout": "values.errors",

@@ -38,6 +38,8 @@ class DispatchOptions(Options, total=False):
 class JobFunction(Generic[P, R]):
     """Calling it runs the function here and now. `dispatch` queues that call for a worker."""
 
+    _is_scheduled = False
+
     def __init__(self, hub: Hub, handler: Handler) -> None:
         update_wrapper(self, handler.function)
         self.name = handler.name

@@ -81,6 +81,10 @@ class LogEntry:
     context: Any
     created_at: datetime
 
+    @classmethod
+    def from_row(cls, row: Row) -> "LogEntry":
+        return cls(**clock.all_aware(row) | {"context": phpjson.decode_or_text(row["context"])})
+
 
 @dataclass(frozen=True)
 class JobCounts:
@@ -135,7 +139,7 @@ class Jobs:
             since = since.astimezone(UTC).replace(tzinfo=None)
         most = limits.whole(limit, "limit", 1)
         rows = self._hub.runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
-        return [LogEntry(**clock.all_aware(row) | {"context": phpjson.decode_or_text(row["context"])}) for row in rows]
+        return [LogEntry.from_row(row) for row in rows]
 
     def retry(self, job_id: int) -> None:
         """Give a buried job one more attempt, or end a pending one's wait."""

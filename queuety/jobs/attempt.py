@@ -90,9 +90,13 @@ class Attempt:
             self.payload = phpjson.as_map(phpjson.decode(job.payload, what="job's payload"))
         except InvalidArgument as error:
             self.payload, self.problem = {}, str(error)
-        self.handler: Handler | None = runtime.registry.get(job.handler)
-        declared = self.handler.options if self.handler else NO_OPTIONS
-        stored = stored_options.of_runtime_block(self.payload.pop(RUNTIME_KEY, None))
+        self._stored = stored_options.of_runtime_block(self.payload.pop(RUNTIME_KEY, None))
+        self.use(runtime.registry.get(job.handler))
+
+    def use(self, handler: Handler | None) -> None:
+        """Run this handler, with the options that it declares."""
+        self.handler, runtime, job, stored = handler, self.runtime, self.job, self._stored
+        declared = handler.options if handler else NO_OPTIONS
         self.max_attempts = stored.max_attempts or declared.max_attempts or job.max_attempts
         self.backoff = stored.backoff or declared.backoff or runtime.settings.retry_backoff
         self.timeout: float = stored.timeout or declared.timeout or runtime.settings.max_execution_time or math.inf

@@ -55,6 +55,11 @@ class Current:
         return self._attempt.job.step_index
 
     @property
+    def machine_id(self) -> int | None:
+        """In a state's action, that of its machine."""
+        return None
+
+    @property
     def batch_id(self) -> int | None:
         return self._attempt.job.batch_id
 

@@ -11,6 +11,8 @@ from typing import Any, Literal
 from ..values import limits
 from ..values.errors import InvalidArgument
 from ..values.options import NO_OPTIONS, JobOptions
+from ..values.rows import Timetable
+from ..values.settings import Settings
 from .calling import resolve
 
 Kind = Literal["job", "step", "item", "hook", "action", "node"]
@@ -58,6 +60,8 @@ class Registry:
         self._names: dict[Any, str] = {}
         self.middleware: list[Middleware] = []
         """Wraps every attempt, the first outermost."""
+        self.schedules: dict[str, Callable[[Settings], Timetable]] = {}
+        """What `@app.schedule` has declared, by handler."""
 
     def add(self, handler: Handler) -> Handler:
         name = limits.text(handler.name, "handler's name", limits.NAME)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
-from ..values.rows import Event, Log, Row
+from ..values.rows import Event, Log, MachineEvent, Row
 from .tx import Tx
+
+E = TypeVar("E", Event, MachineEvent)
 
 _LOG_COLUMNS = (*Log._fields, "created_at")
 _EVENT_COLUMNS = (*Event._fields, "created_at")
@@ -19,11 +21,11 @@ def add_logs(tx: Tx, logs: Sequence[Log], now: datetime) -> None:
 def add_events(tx: Tx, events: Sequence[Event], now: datetime) -> None:
     room = tx.dialect.max_statement_bytes // 2
     if sum(len(text) for event in events for text in event[10:] if text) > room:
-        events = [_fit(event, room) for event in events]
+        events = [fit(event, room) for event in events]
     tx.insert_many("workflow_events", _EVENT_COLUMNS, [(*event, now) for event in events])
 
 
-def _fit(event: Event, room: int) -> Event:
+def fit(event: E, room: int) -> E:
     """An event has up to four copies of the state. Where they do not fit one statement, keep what rewinding needs."""
     for column in _EXPENDABLE:
         if sum(map(len, filter(None, event[10:]))) <= room:

@@ -111,5 +111,26 @@ table(
     required("seen", Double()),
 )
 
+# Schedules that PHP would misread: see `schedules/timing.py`.
+table(
+    metadata,
+    "py_schedules",
+    serial(),
+    required("handler", varchar(255)),
+    required("payload", LONGTEXT),
+    required("queue", varchar(64)),
+    required("expression", varchar(255)),
+    required("expression_type", varchar(16)),
+    optional("timezone", varchar(64)),
+    optional("options", TEXT),
+    optional("last_run", TIME),
+    required("next_run", TIME),
+    required("overlap_policy", varchar(16)),
+    required("enabled", COUNT, 1),
+    created(),
+    Index("idx_handler", "handler", unique=True),
+    Index("idx_next_run", "enabled", "next_run"),
+)
+
 # One row for each version of these tables. The first tells when Python was attached.
 table(metadata, "py_schema", key("version", COUNT), created("installed_at"))

@@ -70,6 +70,10 @@ class JobOptions:
         """The options that are set."""
         return {name: value for name in _NAMES if (value := getattr(self, name)) is not None}
 
+    def columns(self) -> dict[str, Any]:
+        """Those that are set and go into a job's columns, which whoever queues the job must know."""
+        return {name: value for name, value in self.as_dict().items() if name not in _FOR_THE_WORKER}
+
     def runtime_block(self) -> dict[str, Any]:
         """Those that have no column, as both languages read them from a job's payload."""
         block = {
@@ -82,6 +86,7 @@ class JobOptions:
 
 
 NO_OPTIONS = JobOptions()
+_FOR_THE_WORKER = ("backoff", "timeout", "rate_limit")
 _NAMES = tuple(field.name for field in fields(JobOptions))
 
 

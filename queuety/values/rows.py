@@ -103,3 +103,56 @@ class Task(NamedTuple):
     """The hooks that it calls. Only a process that has one of them takes the task."""
     attempts: int = 0
     id: int = 0
+
+
+class MachineRow(NamedTuple):
+    id: int
+    status: str
+    current_state: str
+    state: str
+    definition: str
+
+
+class MachineEvent(NamedTuple):
+    event: str
+    machine_id: int
+    state_name: str
+    event_name: str | None = None
+    transition_name: str | None = None
+    handler: str | None = None
+    job_id: int | None = None
+    queue: str | None = None
+    attempt: int | None = None
+    duration_ms: int | None = None
+    input: str | None = None
+    output: str | None = None
+    state_before: str | None = None
+    state_after: str | None = None
+    context: str | None = None
+    artifacts: str | None = None
+    chunks: str | None = None
+    error: str | None = None
+
+
+class Timetable(NamedTuple):
+    """What a schedule queues, and when."""
+
+    handler: str
+    payload: str
+    queue: str
+    expression: str
+    expression_type: str
+    overlap_policy: str
+    timezone: str | None = None
+    options: str | None = None
+
+
+class StoredSchedule(NamedTuple):
+    id: int
+    shared: bool
+    """Whether the row is in the plugin's table."""
+    timetable: Timetable
+    next_run: datetime
+    last_run: datetime | None
+    enabled: bool
+    created_at: datetime

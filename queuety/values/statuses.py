@@ -31,3 +31,17 @@ class Priority(IntEnum):
     NORMAL = 1
     HIGH = 2
     URGENT = 3
+
+
+class MachineStatus(StrEnum):
+    RUNNING = "running"
+    """Its state's action is queued or being run."""
+    WAITING_EVENT = "waiting_event"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    PAUSED = "paused"
+    CANCELLED = "cancelled"
+
+    @property
+    def finished(self) -> bool:
+        return self in ("completed", "failed", "cancelled")

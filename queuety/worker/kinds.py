@@ -7,6 +7,7 @@ from ..jobs import callbacks
 from ..jobs import hooks as job_hooks
 from ..jobs.attempt import Attempt
 from ..jobs.plain import PlainAttempt
+from ..machines.attempt import ActionAttempt
 from ..runtime.core import Runtime
 from ..runtime.followups import Chore
 from ..runtime.unit import Unit
@@ -17,6 +18,7 @@ from ..workflows.attempt import StepAttempt
 KINDS: tuple[type[Attempt], ...] = (
     FlowAttempt,
     StepAttempt,
+    ActionAttempt,
     PlainAttempt,
 )
 """A job is of the first kind that owns it."""

@@ -6,6 +6,7 @@ from .presence import Presence
 from .reconciler import Reconciler
 from .rescuer import Rescuer
 from .skipped_callbacks import SkippedCallbacks
+from .scheduler import Scheduler
 from .task_taker import TaskTaker
 
 DUTIES: tuple[type[Duty], ...] = (
@@ -14,6 +15,7 @@ DUTIES: tuple[type[Duty], ...] = (
     Deadlines,
     SkippedCallbacks,
     TaskTaker,
+    Scheduler,
     Reconciler,
 )
 

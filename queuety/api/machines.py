@@ -1,0 +1,117 @@
+"""`app.machines`: sending events to state machines, inspecting and steering them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .. import store
+from ..machines import control, events, views
+from ..machines import definition as definitions
+from ..machines.choice import Trigger
+from ..machines.machine import missing
+from ..machines.views import MachineEntry, MachineRun, MachineSummary, StateHistory
+from ..store.tx import Tx
+from ..values import limits, phpjson
+from ..values.statuses import MachineStatus
+from .checks import member, row_id
+from .hub import Hub
+from .jobs import JobInfo, LogEntry
+
+
+@dataclass(frozen=True)
+class MachineTrace:
+    """Everything stored about one machine."""
+
+    machine: MachineRun
+    definition: Any
+    states: list[StateHistory]
+    events: list[MachineEntry]
+    jobs: list[JobInfo]
+    logs: list[LogEntry]
+    artifacts: list[Any]
+    chunks: list[Any]
+
+
+class Machines:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def dispatch_definition(
+        self,
+        definition: Mapping[str, Any],
+        state: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        connection: Any = None,
+    ) -> int:
+        """Start a machine from a definition given as data, and return its id."""
+        stored = phpjson.normalize_map(definition, what="definition")
+        text, data = phpjson.encode(stored), phpjson.normalize_map(state, what="state")
+        definitions.check(definitions.read(text))
+        key = stored.get("idempotency_key") if idempotency_key is None else idempotency_key
+        key = None if key is None else limits.text(key, "idempotency key", limits.KEY)
+        return self._hub.runtime.transact(lambda unit: events.start(unit, text, data, key), connection)
+
+    def send(
+        self, machine_id: int, event: str, payload: Mapping[str, Any] | None = None, *, connection: Any = None
+    ) -> None:
+        """Apply an event to a waiting machine. Raises `InvalidState` if it is refused, or what a guard raised."""
+        name = limits.text(event, "event's name", limits.KEY)
+        trigger = Trigger(name, phpjson.normalize_map(payload, what="payload"))
+        events.send(self._hub.runtime, row_id(machine_id), trigger, connection)
+
+    def cancel(self, machine_id: int) -> None:
+        """End a machine in the state that it is in. The result of an action that is running is discarded."""
+        self._hub.runtime.transact(partial(control.cancel, machine_id=row_id(machine_id)))
+
+    def retry(self, machine_id: int) -> None:
+        """Run the action that failed a machine again, with a fresh set of attempts."""
+        self._hub.runtime.transact(partial(control.retry, machine_id=row_id(machine_id)))
+
+    def status(self, machine_id: int) -> MachineRun | None:
+        """A machine as it is now, or None if there is no such machine."""
+        row = self._hub.runtime.db.read(lambda tx: store.machines.get(tx, row_id(machine_id)))
+        return None if row is None else MachineRun.from_row(row)
+
+    def timeline(self, machine_id: int, *, limit: int = 100, offset: int = 0) -> list[MachineEntry]:
+        """A machine's event rows, oldest first."""
+        window = row_id(machine_id), limits.whole(limit, "limit", 1), limits.whole(offset, "offset", 0)
+        rows = self._hub.runtime.db.read(lambda tx: store.machines.events_of(tx, *window))
+        return [MachineEntry.from_row(row) for row in rows]
+
+    def state_at(self, machine_id: int, event_id: int) -> dict[str, Any] | None:
+        """The data as it was after a row of the timeline, or None before the first."""
+        return self._hub.runtime.db.read(lambda tx: views.data_at(tx, row_id(machine_id), row_id(event_id)))
+
+    def trace(self, machine_id: int) -> MachineTrace:
+        return self._hub.runtime.db.read(partial(_trace, machine_id=row_id(machine_id)))
+
+    # Last, since from here on `list` would mean this method.
+    def list(
+        self, *, status: str | None = None, name: str | None = None, before: int | None = None, limit: int = 50
+    ) -> list[MachineSummary]:
+        """The newest machines, or those older than the id `before`."""
+        given = {"status": status and member(MachineStatus, status), "name": name}
+        filters = {column: value for column, value in given.items() if value is not None}
+        below, most = before and row_id(before), limits.whole(limit, "limit", 1)
+        rows = self._hub.runtime.db.read(lambda tx: store.machines.newest(tx, filters, below, most))
+        return [MachineSummary.from_row(row) for row in rows]
+
+
+def _trace(tx: Tx, machine_id: int) -> MachineTrace:
+    row = store.machines.get(tx, machine_id)
+    if row is None:
+        raise missing(machine_id)
+    entries = [MachineEntry.from_row(each) for each in store.machines.events_of(tx, machine_id)]
+    jobs, logs = store.machines.jobs_and_logs(tx, machine_id)
+    return MachineTrace(
+        MachineRun.from_row(row),
+        phpjson.decode_or_text(row["definition"]),
+        views.by_state(entries),
+        entries,
+        [JobInfo.from_row(job) for job in jobs],
+        [LogEntry.from_row(log) for log in logs],
+        [item for entry in entries for item in phpjson.as_list(entry.artifacts)],
+        [item for entry in entries for item in phpjson.as_list(entry.chunks)],
+    )

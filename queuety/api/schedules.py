@@ -1,0 +1,162 @@
+"""`app.schedules` and `@app.schedule`: jobs that are queued again and again."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from functools import partial
+from typing import Any, Unpack
+
+from .. import store
+from ..jobs.dispatch import declared_options
+from ..schedules import registering, timing
+from ..schedules.ticking import Ticker
+from ..values import clock, limits, phpjson
+from ..values.errors import InvalidArgument
+from ..values.options import JobOptions
+from ..values.rows import StoredSchedule, Timetable
+from ..values.settings import Settings
+from .builder_base import choice
+from .calls import to_call
+from .hub import Hub
+from .job_function import JobFunction, JobKeywords
+from .registration import decorator
+
+Every = str | float | timedelta
+"""Text such as `5 minutes`, a number of seconds or a timedelta."""
+Scheduled = str | JobFunction[..., Any]
+
+
+class ScheduleKeywords(JobKeywords, total=False):
+    every: Every | None
+    cron: str | None
+    timezone: str | tzinfo | None
+    overlap: str
+    payload: Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    id: int
+    """Counted for shared schedules and for the others apart. The handler is what identifies a schedule."""
+    handler: str
+    payload: Any
+    queue: str
+    expression: str
+    expression_type: str
+    timezone: str | None
+    overlap_policy: str
+    enabled: bool
+    shared: bool
+    """Whether it is in the plugin's table, where PHP sees and ticks it too."""
+    last_run: datetime | None
+    next_run: datetime
+    created_at: datetime
+
+    @classmethod
+    def from_stored(cls, stored: StoredSchedule) -> "Schedule":
+        values = clock.all_aware(stored._asdict()) | stored.timetable._asdict()
+        del values["timetable"], values["options"]
+        values["payload"] = phpjson.decode_or_text(values["payload"]) or {}
+        return cls(**values)
+
+
+class Schedules:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def add(
+        self,
+        handler: Scheduled,
+        payload: Mapping[str, Any] | None = None,
+        *,
+        every: Every | None = None,
+        cron: str | None = None,
+        queue: str | None = None,
+        overlap: str = "allow",
+        timezone: str | tzinfo | None = None,
+    ) -> int:
+        """Set a handler's one schedule, and return its id. Its next run moves only if its times have changed."""
+        timetable = _timetable(self._hub, handler, payload, every, cron, timezone, overlap, queue)
+        return registering.put(self._hub.runtime, timetable(self._hub.runtime.settings))
+
+    def get(self, handler: Scheduled) -> Schedule | None:
+        found = self._hub.runtime.db.read(partial(store.schedules.of_handler, handler=_name(handler)))
+        return Schedule.from_stored(found[0]) if found else None
+
+    def remove(self, handler: Scheduled) -> bool:
+        """Delete a handler's schedule, and tell whether it had one. Jobs already queued stay."""
+        return self._hub.runtime.transact(partial(registering.remove, handler=_name(handler)))
+
+    def enable(self, handler: Scheduled) -> None:
+        """Let a schedule run again. If it has missed runs, it makes one at once."""
+        self._hub.runtime.transact(partial(registering.set_enabled, handler=_name(handler), enabled=True))
+
+    def disable(self, handler: Scheduled) -> None:
+        """Stop a schedule until it is enabled, even if it is added or declared again."""
+        self._hub.runtime.transact(partial(registering.set_enabled, handler=_name(handler), enabled=False))
+
+    def sync(self) -> None:
+        """Store the schedules that `@app.schedule` has declared. A worker does this when it starts."""
+        registering.sync(self._hub.runtime)
+
+    def run(self) -> int:
+        """Sync, then queue the jobs that are due, and return how many. Running workers do this by themselves."""
+        self.sync()
+        return Ticker(self._hub.runtime).tick()
+
+    # Last, since from here on `list` would mean this method.
+    def list(self) -> list[Schedule]:
+        return [Schedule.from_stored(each) for each in self._hub.runtime.db.read(store.schedules.every)]
+
+
+def declare(hub: Hub, **given: Unpack[ScheduleKeywords]) -> Callable[[Any], Any]:
+    """What `@app.schedule(...)` does. Nothing connects."""
+    options: dict[str, Any] = dict(given)
+    when = [options.pop(name, None) for name in ("every", "cron", "timezone")]
+    payload, overlap = options.pop("payload", None), options.pop("overlap", "allow")
+    timing.checked(*when)
+
+    def register(function: Any) -> Any:
+        queue = None
+        if isinstance(function, JobFunction):
+            job, queue = function, options.get("queue")
+            if job._is_scheduled:
+                raise InvalidArgument(f"{job.name} has a schedule, and can have only one. Use a second function.")
+            if options.keys() - {"queue"}:
+                raise InvalidArgument(f"{job.name} is a job already, so give its options to @app.job.")
+        else:
+            job = decorator(hub, "job", function, options)
+        every, cron, timezone = when
+        hub.registry.schedules[job.name] = _timetable(hub, job, payload, every, cron, timezone, overlap, queue)
+        job._is_scheduled = True
+        return job
+
+    return register
+
+
+def _timetable(
+    hub: Hub, handler: Scheduled, payload: Any, every: Any, cron: Any, timezone: Any, overlap: str, queue: str | None
+) -> Callable[[Settings], Timetable]:
+    """Checks everything now. The app's default queue is known only later, so the result takes the settings."""
+    call = to_call(hub, {"handler": _name(handler), "payload": payload, "queue": queue})
+    text = phpjson.encode(call.payload, what="payload", max_depth=phpjson.MAX_VALUE_DEPTH)
+    expression, kind, zone = timing.checked(every, cron, timezone)
+    policy = choice(overlap, timing.OVERLAP_POLICIES, "overlap policy")
+
+    def with_settings(settings: Settings) -> Timetable:
+        options = call.options.over(declared_options(hub.registry.get(call.handler), settings))
+        return Timetable(
+            call.handler, text, options.queue or "default", expression, kind, policy, zone, _extra(options)
+        )
+
+    return with_settings
+
+
+def _extra(options: JobOptions) -> str | None:
+    """What a process that lacks the handler must know to queue its job. A worker finds the attempts for itself."""
+    extra = {name: value for name, value in options.columns().items() if name not in ("queue", "max_attempts")}
+    return phpjson.encode(extra) if extra else None
+
+
+def _name(handler: Scheduled) -> str:
+    return limits.text(handler.name if isinstance(handler, JobFunction) else handler, "handler's name", limits.NAME)

@@ -1,0 +1,75 @@
+"""Queues the jobs of schedules that are due.
+
+A schedule's job and its new `next_run` are one commit, made under the row's lock, as in PHP. That row always changes,
+so on a cluster, where a lock holds on one node only, the second of two such commits is refused.
+"""
+
+import logging
+from functools import partial
+
+from .. import store
+from ..jobs.dispatch import JobCall, dispatch
+from ..runtime.core import Runtime
+from ..runtime.unit import Unit
+from ..values import clock, phpjson, stored_options
+from ..values.errors import DatabaseUnavailable, InvalidArgument, QueuetyError
+from ..values.options import JobOptions
+from ..values.rows import StoredSchedule, Timetable
+from . import timing
+
+log = logging.getLogger("queuety")
+
+
+class Ticker:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._reported: set[Timetable] = set()
+        self._unreadable: set[Timetable] = set()
+
+    def tick(self) -> int:
+        """Return the number of jobs queued. With nothing due, this is one read of two indexes."""
+        due = self._runtime.db.read(lambda tx: store.schedules.due(tx, clock.now()))
+        return sum(self._fire(schedule) for schedule in due if schedule.timetable not in self._unreadable)
+
+    def _fire(self, schedule: StoredSchedule) -> bool:
+        """Each schedule has its own transaction, so that a bad one costs the others nothing."""
+        timetable = schedule.timetable
+        try:
+            # A buffered run can wait for hours, and should take no lock each second meanwhile.
+            if timetable.overlap_policy == "buffer" and self._runtime.read(partial(_overlaps, timetable=timetable)):
+                return False
+            return self._runtime.transact(partial(_fire, seen=schedule))
+        except DatabaseUnavailable:
+            raise
+        except QueuetyError as error:
+            if isinstance(error, InvalidArgument):
+                self._unreadable.add(timetable)
+            if timetable not in self._reported:
+                self._reported.add(timetable)
+                log.warning("The schedule for %r is left as it is: %s", timetable.handler, error)
+            return False
+
+
+def _fire(unit: Unit, seen: StoredSchedule) -> bool:
+    schedule = store.schedules.lock_if_due(unit.tx, seen, unit.now)
+    if schedule is None or schedule.timetable != seen.timetable:
+        return False
+    timetable = schedule.timetable
+    overlaps = timetable.overlap_policy != "allow" and _overlaps(unit, timetable)
+    if overlaps and timetable.overlap_policy == "buffer":
+        return False  # It stays due, and runs as soon as the job before it has ended.
+    next_run = timing.next_run(timetable, unit.now, shared=schedule.shared)
+    store.schedules.update(unit.tx, schedule, {"last_run": unit.now, "next_run": next_run})
+    if not overlaps:
+        dispatch(unit, [_call(timetable)])
+    return not overlaps
+
+
+def _overlaps(unit: Unit, timetable: Timetable) -> bool:
+    return store.schedules.has_open_job(unit.tx, timetable.handler)
+
+
+def _call(timetable: Timetable) -> JobCall:
+    payload = phpjson.as_map(phpjson.decode(timetable.payload, what="schedule's payload"))
+    options = stored_options.of_step(phpjson.as_map(phpjson.decode_or_text(timetable.options)))
+    return JobCall(timetable.handler, payload, JobOptions(queue=timetable.queue).over(options))

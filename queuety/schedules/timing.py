@@ -1,0 +1,45 @@
+"""When a schedule runs next, and which of the two tables it belongs in."""
+
+from datetime import datetime
+
+from ..values.errors import InvalidArgument
+from ..values.rows import Timetable
+from . import intervals, php_cron
+
+OVERLAP_POLICIES = ("allow", "skip", "buffer")
+
+
+def checked(every: object, cron: object, timezone: object) -> tuple[str, str, str | None]:
+    """The `expression`, `expression_type` and `timezone` to store for a user's arguments."""
+    if (every is None) == (cron is None):
+        raise InvalidArgument("A schedule needs either every= or cron=, and not both.")
+    if every is not None:
+        if timezone is not None:
+            raise InvalidArgument("An interval has no time zone. For a local time of day, use cron=.")
+        return intervals.text_of(every), "interval", None
+    from . import cron as standard
+
+    return standard.text_of(cron), "cron", standard.zone_name(timezone)
+
+
+def next_run(timetable: Timetable, after: datetime, *, shared: bool) -> datetime:
+    """`shared` is for a row of the plugin's table, which is read in its dialect."""
+    if timetable.expression_type == "interval":
+        return intervals.next_run(timetable.expression.strip(" ").lstrip("+"), after)
+    if shared:
+        return php_cron.next_run(timetable.expression, after)
+    from . import cron
+
+    return cron.next_run(timetable.expression, after, timetable.timezone)
+
+
+def reads_alike(timetable: Timetable) -> bool:
+    """Whether both languages find the same times."""
+    if timetable.expression_type == "interval":
+        return True
+    return timetable.timezone is None and php_cron.reads_alike(timetable.expression)
+
+
+def can_be_shared(timetable: Timetable) -> bool:
+    """Whether PHP would tick it just as we do. It drops buffered runs, and gives a job no options."""
+    return reads_alike(timetable) and timetable.overlap_policy != "buffer" and timetable.options is None
