@@ -126,7 +126,7 @@ class Driver:
         if parting.cancel:
             unit.follow_up(Task(ending.CANCEL_CHILD, parting.cancel))
         if subflows.has_ended_any(unit.tx, self._ancestors):
-            ending.cancel(unit, run, "The run that started it no longer waits for it.")
+            ending.cancel_as_child(unit, run)
             return
         hand = (changes or self._run).position.hand
         if hand and hand.child and not launch and subflows.result(unit, hand.child):

@@ -46,6 +46,7 @@ def test_the_worked_cases_that_sleep(database_url, save):
     def run(case):
         words = ["--app", "app:app", "flow", "run", save(case["flow"]), "--wait", "--format", "json"]
         done = run_cli(*words, env={"QUEUETY_DATABASE_URL": database_url}, cwd=HERE)
+        assert done.stdout, done.stderr
         check_case(case, done.returncode, done.stdout)
 
     with ThreadPoolExecutor(len(SLEEPY)) as pool:
