@@ -1,5 +1,6 @@
 """`app.workflows`: starting, inspecting and steering runs."""
 
+import math
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -10,9 +11,11 @@ from .. import store
 from ..runtime import artifacts
 from ..runtime.artifacts import Artifact
 from ..runtime.unit import Unit
+from ..store import retention
 from ..values import clock, limits, phpjson, textfile
 from ..values.errors import InvalidArgument, NotFound, WaitTimeout
 from ..values.statuses import WorkflowStatus
+from ..worker.purge import Progress, purge
 from ..workflows import budgets, control, export, replay, signals, start, time_travel
 from ..workflows.run import Runs, not_found
 from ..workflows.status import WorkflowEvent, WorkflowRun, describe
@@ -51,6 +54,8 @@ class Workflows:
         connection: Any = None,
     ) -> int:
         """Start a run of a registered template, given by name, or of a definition. Returns its id."""
+        if isinstance(definition, WorkflowBuilder) and idempotency_key is None:
+            idempotency_key = definition._plan.idempotency_key
         if isinstance(definition, str) and definition in self._templates:
             definition = self._templates[definition]
         elif isinstance(definition, str) and not definition.lower().endswith(".json"):
@@ -80,19 +85,22 @@ class Workflows:
 
     def wait(self, workflow_id: int, timeout: float | None = None) -> WorkflowRun:
         """Block until a run has completed, failed or been cancelled. A worker must be running elsewhere."""
+        patience = math.inf if timeout is None else timeout
+        if not isinstance(patience, (int, float)) or not patience >= 0:
+            raise InvalidArgument(f"timeout must be a number of seconds, or None for no limit, not {timeout!r:.40}.")
         began, runtime = clock.monotonic(), self._hub.runtime
         while True:
             status = runtime.db.read(lambda tx: store.workflows.statuses(tx, [row_id(workflow_id)])).get(workflow_id)
             waited = clock.monotonic() - began
-            if status is None or WorkflowStatus(status).finished or (timeout is not None and waited >= timeout):
-                break
-            time.sleep(min(0.02 + waited / 20, 1, float("inf") if timeout is None else timeout - waited))
-        run = self.status(workflow_id)
-        if run is None:
-            raise not_found(workflow_id)
-        if not run.status.finished:
-            raise WaitTimeout(f"Workflow #{workflow_id} has not ended after {timeout:g} s. {run.explanation}")
-        return run
+            if status is None or WorkflowStatus(status).finished or waited >= patience:
+                run = self.status(workflow_id)
+                if run is None:
+                    raise not_found(workflow_id)
+                if run.status.finished:
+                    return run
+                if waited >= patience:
+                    raise WaitTimeout(f"Workflow #{workflow_id} has not ended after {patience:g} s. {run.explanation}")
+            time.sleep(min(0.02 + waited / 20, 1, patience - waited))
 
     def timeline(self, workflow_id: int, *, limit: int = 100, offset: int = 0) -> list[WorkflowEvent]:
         """A run's events, oldest first."""
@@ -146,10 +154,11 @@ class Workflows:
         step: int | None,
         force: bool = False,
     ) -> str | None:
-        if name is not None:
-            self.signal(workflow_id, name, data)
-            return name
         run_id, checked = row_id(workflow_id), _signal_data(data)
+        if name is not None:
+            sent = limits.text(name, "signal's name", limits.NAME)
+            self._hub.runtime.transact(lambda unit: signals.send(unit, run_id, sent, checked, at_step=step))
+            return sent
         return self._hub.runtime.transact(
             lambda unit: signals.answer(unit, run_id, what, checked, at_step=step, force=force)
         )
@@ -180,7 +189,7 @@ class Workflows:
         max_cost_units: int | None = None,
         max_started_workflows: int | None = None,
     ) -> None:
-        """Run a failed run's step again, with any of its limits raised."""
+        """Run a failed run's step again, with any of its limits raised. One that awaits a signal only gets those."""
         given = (max_transitions, max_for_each_items, max_state_bytes, max_cost_units, max_started_workflows)
         raised = {
             name: limits.whole(limit, name, 1)
@@ -209,6 +218,14 @@ class Workflows:
         return self._hub.runtime.transact(partial(replay.replay, export=exported))
 
     # Artifacts.
+
+    def purge(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
+        """Delete old completed runs with all their rows, and return how many. Keyed and awaited runs stay."""
+        return purge(self._hub.runtime, retention.WORKFLOWS, older_than_days, on_progress)
+
+    def purge_events(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
+        """Delete the old event rows of completed and cancelled runs, and return how many."""
+        return purge(self._hub.runtime, retention.EVENTS, older_than_days, on_progress)
 
     def put_artifact(
         self,

@@ -38,6 +38,7 @@ class StepAttempt(Attempt):
     """The handler's result and what the encore was given, while an encore runs."""
     streamed = False
     rewound: Any = None
+    _checked: object = object()
 
     @classmethod
     def handlers(cls, runtime: Runtime) -> Iterable[str]:
@@ -92,7 +93,17 @@ class StepAttempt(Attempt):
             raise DoNotRetry(str(error)) from None
         if TRACE_KEY in output:
             self.add_trace(phpjson.as_map(output.pop(TRACE_KEY)))
+        self._checked = output
         return output
+
+    def run(self) -> Result:
+        result = super().run()
+        if result.failure or self.handler is None or self.is_obsolete or result.output is self._checked:
+            return result
+        try:  # A middleware has returned something of its own.
+            return result._replace(output=self.output_of(result.output))
+        except DoNotRetry as error:
+            return result._replace(output=None, failure=Failure.of(error))
 
     def call(self) -> Any:
         return None if self.is_obsolete else self.step.call(self)
@@ -233,4 +244,6 @@ class _CurrentStep(Current):
             visit = attempt.runtime.db.read(lambda tx: store.history.last_transition(tx, attempt.run_id))
         else:
             visit = attempt.runtime.db.read(lambda tx: store.jobs.last_of_run(tx, attempt.run_id, not_at_step=index))
-        return attempt.run_id, index, visit, attempt.rewound, self.handler, phpjson.encode(attempt.payload)
+        # A reducer can send a `for_each` straight back to itself, and then only the state tells the passes apart.
+        state = attempt.state_text if attempt.step.type == "for_each" else None
+        return attempt.run_id, index, visit, state, attempt.rewound, self.handler, phpjson.encode(attempt.payload)

@@ -58,14 +58,16 @@ def retry(unit: Unit, workflow_id: int, raised: Mapping[str, int]) -> None:
     line = _failed_line(unit, workflow_id)
     runs.lock_all(line)
     run = runs.require(workflow_id)
-    if obstacle := _obstacle(unit, run):
+    # A budget that refuses a signal leaves the run waiting, so there the new limits are all that it needs.
+    only_limits = bool(raised) and run.status is WorkflowStatus.WAITING_FOR_SIGNAL and not run.problem
+    if not only_limits and (obstacle := _obstacle(unit, run)):
         raise refusal(run, obstacle)
     if raised:
-        run.set_private(
-            budgets.LIMITS_KEY,
-            budgets.limits(budgets.limits(run.state.get(budgets.LIMITS_KEY)) | dict(raised)),
-        )
+        allowed = budgets.limits(run.state.get(budgets.LIMITS_KEY)) | dict(raised)
+        run.set_private(budgets.LIMITS_KEY, budgets.limits(allowed))
         run.set_private(budgets.COUNTERS_KEY, budgets.counters(run.state))
+    if only_limits:
+        return
     place = line.index(workflow_id)
     _revive_while_possible(unit, line[:place][::-1])
     lowest = _revive_while_possible(unit, line[place:])[-1]

@@ -7,7 +7,7 @@ from typing import Any
 from ..jobs.dispatch import RUNTIME_KEY, declared_options
 from ..runtime.registry import RESERVED_PREFIX
 from ..runtime.unit import Unit
-from ..values import clock, phpjson
+from ..values import clock, limits, phpjson
 from ..values.options import JobOptions
 from ..values.rows import NewJob
 from .run import Run
@@ -18,6 +18,12 @@ PHP_CACHE_SECONDS = 3
 
 def resolve(unit: Unit, handler: str, defined: JobOptions, defaults: JobOptions) -> JobOptions:
     return defined.over(declared_options(unit.registry.get(handler), unit.settings)).over(defaults)
+
+
+def check_lengths(options: JobOptions) -> None:
+    """Refuse stored options that do not fit a job's columns."""
+    limits.text(options.queue or "-", "queue name", limits.QUEUE)
+    limits.text(options.concurrency_group or "-", "concurrency group", limits.KEY)
 
 
 def add_jobs(unit: Unit, run: Run, handler: str, defined: JobOptions, payloads: Iterable[Mapping[str, Any]]) -> None:

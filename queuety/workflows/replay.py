@@ -15,9 +15,13 @@ from ..values.statuses import WorkflowStatus
 from . import start
 from .export import EVENT_JSON
 from .run import Run, Runs
+from .steps.wait import Wait
+from .steps.workflow_wait import WorkflowWait
 from .time_travel import copy_name, forget_source, go_on
 
 Reader = Callable[[Any], Any]
+
+_WAITING = (WorkflowStatus.WAITING_FOR_SIGNAL, WorkflowStatus.WAITING_FOR_WORKFLOWS)
 
 
 def replay(unit: Unit, export: Any) -> int:
@@ -25,7 +29,10 @@ def replay(unit: Unit, export: Any) -> int:
     if not isinstance(source, dict) or not isinstance(source.get("state"), dict):
         raise InvalidArgument("This is not an export: it needs `workflow` with a `state`. See `workflow export`.")
     run = _insert(unit, source)
+    if run.status in _WAITING and not (isinstance(run.step, Wait) and run.step.parked_status is run.status):
+        raise InvalidArgument(f"The export is {run.status}, but its step {run.current_step} is not such a wait.")
     forget_source(run)
+    run.set_note("ended_by", None)  # The hooks of that ending are the exported run's to call.
     _copy_history(unit, run, export)
     origin = {"source_workflow_id": source.get("id"), "source_status": source.get("status")}
     text = phpjson.encode(origin | {key: source.get(key) for key in ("definition_version", "definition_hash")})
@@ -34,7 +41,8 @@ def replay(unit: Unit, export: Any) -> int:
     unit.changes.events.append(event._replace(step_name=None, step_type=None))
     if run.status is WorkflowStatus.RUNNING:
         go_on(unit, run)
-    elif run.status is WorkflowStatus.WAITING_FOR_WORKFLOWS:
+    elif run.status is WorkflowStatus.WAITING_FOR_WORKFLOWS and isinstance(run.step, WorkflowWait):
+        store.dependencies.add(unit.tx, run.id, run.current_step, run.step.ids(run), unit.now)
         unit.part(Runs).parked.append(run.id)
     return run.id
 
@@ -89,7 +97,7 @@ def _copy_history(unit: Unit, run: Run, export: dict[str, Any]) -> None:
     new_ids = copy("signals", "signals", signal)
     _renumber_used_signals(run, [row["id"] for row in _read(export, "signals", {"id": _number(limits.ID)})], new_ids)
     target = {"step_index": step, "dependency_workflow_id": _number(limits.ID, 0), "created_at": time}
-    rows = _read(export, "wait_dependencies", target | {"satisfied_at": lambda value: value and time(value)})
+    rows = _read(export, "wait_dependencies", target | {"satisfied_at": lambda value: time(value) if value else None})
     distinct = {
         (row["step_index"], row["dependency_workflow_id"]): {"waiting_workflow_id": run.id} | row for row in rows
     }

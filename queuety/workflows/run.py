@@ -50,7 +50,10 @@ class Run:
         self._public_text: str | None = None
         self._steps: dict[int, Step] = {}
         try:
-            self.state = phpjson.as_map(phpjson.decode(row.state, what="workflow's state"))
+            stored = phpjson.decode(row.state, what="workflow's state")
+            if not isinstance(stored, (dict, list)):
+                raise InvalidArgument("The workflow's state is not a JSON object.")
+            self.state = phpjson.as_map(stored)
         except InvalidArgument as error:
             self.state, self.problem = {}, str(error)
 

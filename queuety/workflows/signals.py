@@ -18,9 +18,9 @@ _USUAL_SIGNALS = {"approve": "approval", "reject": "rejected", "input": "input"}
 _GATES = {"approve": ("approval", "decision"), "reject": ("approval", "decision"), "input": ("input",)}
 
 
-def send(unit: Unit, workflow_id: int, name: str, data: Any) -> None:
+def send(unit: Unit, workflow_id: int, name: str, data: Any, *, at_step: int | None = None) -> None:
     """Store a signal, and end the wait that it satisfies. A broken budget reaches the caller and undoes both."""
-    run = _active(unit, workflow_id)
+    run = _active(unit, workflow_id, at_step)
     store.signals.add(unit.tx, run.id, name, phpjson.encode(data), unit.now)
     step = run.step
     if run.status is WorkflowStatus.WAITING_FOR_SIGNAL and isinstance(step, SignalWait) and name in step.names:
@@ -29,9 +29,7 @@ def send(unit: Unit, workflow_id: int, name: str, data: Any) -> None:
 
 def answer(unit: Unit, workflow_id: int, what: Answer, data: Any, *, at_step: int | None, force: bool) -> str | None:
     """Send what the current or next gate listens for, and return its name. None if the answer cancelled the run."""
-    run = _active(unit, workflow_id)
-    if at_step is not None and (run.status is not WorkflowStatus.WAITING_FOR_SIGNAL or run.current_step != at_step):
-        raise control.refusal(run, f"It is no longer waiting at step {at_step}.")
+    run = _active(unit, workflow_id, at_step)
     gate = _next_gate(run, what)
     name = _signal_for(gate, what)
     if name is None:
@@ -50,10 +48,12 @@ def answer(unit: Unit, workflow_id: int, what: Answer, data: Any, *, at_step: in
     return name
 
 
-def _active(unit: Unit, workflow_id: int) -> Run:
+def _active(unit: Unit, workflow_id: int, at_step: int | None) -> Run:
     run = unit.part(Runs).require(workflow_id)
     if run.status.finished:
         raise control.refusal(run, "It takes no more signals.")
+    if at_step is not None and (run.status is not WorkflowStatus.WAITING_FOR_SIGNAL or run.current_step != at_step):
+        raise control.refusal(run, f"It is no longer waiting at step {at_step}.")
     return run
 
 
@@ -62,7 +62,7 @@ def _next_gate(run: Run, what: Answer) -> SignalWait:
     loops = {step.text("target_step") for step in ahead if isinstance(step, Repeat)}
     again = min((step.index for step in run.steps() if step.name and step.name in loops), default=run.current_step)
     for step in (*ahead, *list(run.steps())[again : run.current_step]):
-        if not isinstance(step, SignalWait):
+        if not isinstance(step, SignalWait) or not step.names:
             continue
         kind = step.text("human_wait")
         usual = _USUAL_SIGNALS["approve" if what == "reject" and "rejected" not in step.names else what]

@@ -10,6 +10,7 @@ from ..values.errors import BudgetExceeded, InvalidArgument
 from ..values.options import JobOptions
 from ..values.rows import WorkflowRow
 from . import budgets
+from .enqueue import check_lengths
 from .run import NOTES, Run, Runs
 from .step import Hook, Step
 
@@ -56,8 +57,7 @@ def validate(unit: Unit, bundle: dict[str, Any], depth: int = 0) -> None:
         step = Step.of(index, stored)
         try:
             limits.text(step.label.strip() or "-", "name", limits.KEY)
-            JobOptions.checked({"queue": step.options.queue})
-            limits.text(step.options.concurrency_group or "-", "concurrency group", limits.KEY)
+            check_lengths(step.options)
             step.validate(unit, defaults)
             if nested := step.nested():
                 validate(unit, {"queue": defaults.queue} | nested, depth + 1)
@@ -100,7 +100,7 @@ def private_state(bundle: dict[str, Any], key: str | None = None, *, built: bool
 
 def insert(unit: Unit, bundle: dict[str, Any], state: dict[str, Any], **columns: Any) -> Run:
     """Insert a run's row, at once, since others need its id. Nothing moves it until `launch`."""
-    deadline = state.get("_deadline_seconds")
+    deadline = stored_options.whole(state.get("_deadline_seconds"), 0, limits.SECONDS)
     values: dict[str, Any] = {
         "name": _name(bundle)[: limits.NAME],
         "status": "running",
@@ -110,7 +110,7 @@ def insert(unit: Unit, bundle: dict[str, Any], state: dict[str, Any], **columns:
         "parent_workflow_id": None,
         "parent_step_index": None,
         "started_at": unit.now,
-        "deadline_at": unit.now + timedelta(seconds=deadline) if type(deadline) is int else None,
+        "deadline_at": None if deadline is None else unit.now + timedelta(seconds=deadline),
     } | columns
     workflow_id = store.workflows.insert(unit.tx, values)
     return Run(WorkflowRow(workflow_id, *(values[column] for column in WorkflowRow._fields[1:])))

@@ -163,5 +163,8 @@ def _hex(bits: int) -> str:
     return f"{bits:x}".translate(_TO_LETTERS)
 
 
-def _bits(text: Any) -> int:
-    return int(str(text).translate(_TO_DIGITS), 16)
+def _bits(text: Any) -> int | None:
+    try:
+        return abs(int(str(text).translate(_TO_DIGITS), 16))
+    except ValueError:
+        return None  # Damaged, so the items run again.

@@ -1,8 +1,9 @@
 """The state as the items of a large step get it."""
 
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any
+
+from ...values import phpjson
 
 
 class SharedState(dict[str, Any]):
@@ -18,7 +19,7 @@ class SharedState(dict[str, Any]):
     def __getitem__(self, key: str) -> Any:
         value = super().__getitem__(key)
         if isinstance(value, (dict, list)) and value is self._shared.get(key):
-            value = self[key] = deepcopy(value)
+            value = self[key] = phpjson.copy_of(phpjson.encode(value))
         return value
 
     def __iter__(self) -> Iterator[str]:

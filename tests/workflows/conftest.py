@@ -1,0 +1,25 @@
+import contextlib
+
+import pytest
+
+import queuety
+from queuety.values import clock
+from tests.workflows.kit import Kit
+
+
+@pytest.fixture(autouse=True)
+def _own_clock():
+    with clock.restored():
+        yield
+
+
+@pytest.fixture
+def kit(app, database_url):
+    return Kit(app, database_url)
+
+
+@pytest.fixture
+def stranger(database_url):
+    """A second app on the same database, which has no handler or hook."""
+    with contextlib.closing(queuety.Queuety(database_url)) as other:
+        yield other
