@@ -1,5 +1,6 @@
 """Makes up for what PHP workers leave undone in a batch."""
 
+from copy import copy
 from datetime import timedelta
 
 from .. import store
@@ -39,22 +40,33 @@ def stalled(unit: Unit, *, after: int = 0, limit: int = _PER_PASS) -> list[int]:
 def recount(unit: Unit, batch_id: int) -> str | None:
     """Finish a stalled batch by what its jobs' rows say. Returns why not, if it is still stalled."""
     tally = unit.part(Tallies).lock(batch_id)
-    counts = store.batches.job_counts(unit.tx, batch_id)
-    if tally is None or tally.finished_at or counts.keys() & {"pending", "processing"}:
+    if tally is None or not is_stalled(unit, tally):
         return None
-    failed = store.batches.unsuccessful_jobs(unit.tx, batch_id)
-    deleted = tally.failed.keys() - {job.id for job in store.jobs.find(unit.tx, tally.failed)}
-    if (missing := tally.total - sum(counts.values()) - len(deleted)) > 0:
-        return f"{missing} of its jobs have no row, so nobody can tell whether they ran. Cancel the batch."
-    return _finish(tally, sorted([*failed, *deleted]))
-
-
-def _finish(tally: Tally, failed: list[int]) -> str | None:
-    counted, tally.failed = tally.failed, dict.fromkeys(failed)
-    first_failure = [CATCH] * bool(failed and not counted)
-    if missing := tally.lacking(first_failure + tally.closing_callbacks()):
-        tally.failed = counted
-        return f"Finishing it calls for {', '.join(missing)}, which this process does not have."
-    tally.owe(first_failure)
+    if reason := obstacle(unit, tally):
+        return reason
+    failed = _failed(unit, tally)
+    tally.owe([CATCH] * bool(failed and not tally.failed))
+    tally.failed = failed
     tally.finish()
     return None
+
+
+def is_stalled(unit: Unit, tally: Tally) -> bool:
+    return not tally.finished_at and not store.batches.job_counts(unit.tx, tally.id).keys() & {"pending", "processing"}
+
+
+def obstacle(unit: Unit, tally: Tally) -> str | None:
+    """Why this process cannot finish a stalled batch. Only reads."""
+    ending = copy(tally)
+    ending.failed = _failed(unit, tally)
+    completed = store.batches.job_counts(unit.tx, tally.id).get("completed", 0)
+    if (missing := tally.total - completed - len(ending.failed)) > 0:
+        return f"{missing} of its jobs have no row, so nobody can tell whether they ran. Cancel the batch."
+    if names := tally.lacking([CATCH] * bool(ending.failed and not tally.failed) + ending.closing_callbacks()):
+        return f"Finishing it calls for {', '.join(names)}, which this process does not have."
+    return None
+
+
+def _failed(unit: Unit, tally: Tally) -> dict[int, None]:
+    deleted = tally.failed.keys() - {job.id for job in store.jobs.find(unit.tx, tally.failed)}
+    return dict.fromkeys(sorted([*store.batches.unsuccessful_jobs(unit.tx, tally.id), *deleted]))

@@ -43,6 +43,13 @@ def stranded(unit: Unit, after: int = 0, limit: int = 100) -> list[int]:
     return store.machines.running_without_job(unit.tx, after, limit)
 
 
+def is_stranded(unit: Unit, machine_id: int) -> bool:
+    """Takes no locks."""
+    if not store.machines.lacks_its_job(unit.tx, machine_id):
+        return False
+    return store.machines.open_job_by_payload(unit.tx, ACTION_HANDLER, machine_id) is None
+
+
 def mend(unit: Unit, machine_id: int) -> bool:
     """Give a stranded machine a new job, or fail it if its job was buried. False if it is not stranded."""
     machine = Machine.lock(unit, machine_id)

@@ -16,6 +16,10 @@ _SUMMARY = (
 )
 _LAST_ENQUEUED = "FROM {state_machine_events:idx_machine_event} WHERE event = 'action_enqueued' AND machine_id ="
 _LAST_JOB = f"(SELECT job_id {_LAST_ENQUEUED} m.id ORDER BY id DESC LIMIT 1)"
+_WITHOUT_JOB = (
+    "SELECT m.id FROM {state_machines} m WHERE m.status = 'running'"
+    f" AND NOT EXISTS (SELECT 1 FROM {{jobs}} j WHERE j.id = {_LAST_JOB} AND j.{OPEN})"
+)
 
 
 def insert(tx: Tx, values: Mapping[str, Any]) -> int:
@@ -74,11 +78,11 @@ def transition_before(tx: Tx, machine_id: int, job_id: int) -> int | None:
 
 def running_without_job(tx: Tx, after: int, limit: int) -> list[int]:
     """Running machines whose last action job has ended or is gone."""
-    sql = (
-        "SELECT m.id FROM {state_machines} m WHERE m.status = 'running' AND m.id > ?"
-        f" AND NOT EXISTS (SELECT 1 FROM {{jobs}} j WHERE j.id = {_LAST_JOB} AND j.{OPEN}) ORDER BY m.id LIMIT ?"
-    )
-    return tx.column(sql, after, limit)
+    return tx.column(_WITHOUT_JOB + " AND m.id > ? ORDER BY m.id LIMIT ?", after, limit)
+
+
+def lacks_its_job(tx: Tx, machine_id: int) -> bool:
+    return bool(tx.all(_WITHOUT_JOB + " AND m.id = ?", machine_id))
 
 
 def open_job_by_payload(tx: Tx, handler: str, machine_id: int) -> int | None:

@@ -115,6 +115,22 @@ def ended_at(tx: Tx, workflow_id: int) -> datetime:
     return _latest(tx.row("SELECT completed_at, failed_at FROM {workflows} WHERE id = ?", workflow_id))
 
 
+def last_batch_activity(tx: Tx, batch_id: int) -> datetime:
+    sql = (
+        "SELECT created_at, (SELECT MAX(COALESCE(completed_at, failed_at, created_at)) FROM {jobs:idx_batch}"
+        " WHERE batch_id = ?) AS job_at FROM {batches} WHERE id = ?"
+    )
+    return _latest(tx.row(sql, batch_id, batch_id))
+
+
+def last_machine_activity(tx: Tx, machine_id: int, job_id: int | None) -> datetime:
+    sql = (
+        "SELECT updated_at, (SELECT COALESCE(completed_at, failed_at) FROM {jobs} WHERE id = ?) AS job_at"
+        " FROM {state_machines} WHERE id = ?"
+    )
+    return _latest(tx.row(sql, job_id, machine_id))
+
+
 def _latest(row: Row | None) -> datetime:
     return max((value for value in (row or {}).values() if isinstance(value, datetime)), default=datetime.min)
 

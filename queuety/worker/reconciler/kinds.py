@@ -1,5 +1,6 @@
 """Every kind of repair, in the order in which they are looked for."""
 
+from .idle_machines import IdleMachines
 from .idle_runs import IdleRuns
 from .orphaned_children import OrphanedChildren
 from .orphaned_locks import OrphanedLocks
@@ -7,6 +8,7 @@ from .owed_hooks import OwedHooks
 from .repair import Repair
 from .satisfied_waits import SatisfiedWaits
 from .spent_tasks import SpentTasks
+from .unfinished_batches import UnfinishedBatches
 
 REPAIRS: tuple[type[Repair], ...] = (
     OrphanedChildren,  # First, or an orphan might be given a job just before it is cancelled.
@@ -14,5 +16,7 @@ REPAIRS: tuple[type[Repair], ...] = (
     SatisfiedWaits,
     SpentTasks,
     OwedHooks,
+    UnfinishedBatches,
+    IdleMachines,
     OrphanedLocks,
 )

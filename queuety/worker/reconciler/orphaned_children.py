@@ -8,7 +8,7 @@ from ...store import strays
 from ...values.statuses import WorkflowStatus
 from ...workflows import ending, hooks
 from ...workflows.run import Run
-from .repair import RunRepair, Symptom, peek
+from .repair import RunRepair, Symptom, lacking, peek
 
 
 class OrphanedChildren(RunRepair):
@@ -28,7 +28,7 @@ class OrphanedChildren(RunRepair):
         return Symptom(
             f"Workflow #{run.id} is still active, though its parent, workflow #{parent.id}, was cancelled.",
             strays.ended_at(unit.tx, parent.id),
-            lacking=tuple(hooks.lacking(run, "cancel", unit.registry)),
+            obstacle=lacking(hooks.lacking(run, "cancel", unit.registry)),
         )
 
     def treat(self, unit: Unit, run: Run) -> None:

@@ -72,7 +72,7 @@ class Patrol:
 
     def _file(self, case: Case, attached_at: datetime, left: dict[Key, datetime]) -> None:
         key, now = (case.repair.kind, case.subject), clock.precise()
-        if case.symptom.lacking or case.reason_to_ask(now, attached_at):
+        if case.symptom.obstacle or case.reason_to_ask(now, attached_at):
             left[key] = now + _LOOK_AGAIN
         elif len(self._watched) < _MOST_WATCHED:
             self._watched[key] = now, case

@@ -22,8 +22,8 @@ class Symptom(NamedTuple):
     """The subject's last sign of life."""
     mark: object = None
     """Whatever else would differ if it had moved."""
-    lacking: tuple[str, ...] = ()
-    """Hooks that mending it may call for, and that this process does not have."""
+    obstacle: str | None = None
+    """Why this process cannot mend it."""
     doubt: str | None = None
     """Why it is mended only when an operator asks."""
 
@@ -56,6 +56,13 @@ class Repair(ABC):
     def located(self, unit: Unit, subject: Any, entry: Log) -> Log:
         """The repair's log row, with the columns that say what it is about."""
         return entry
+
+    def pages_of_ids(self, find: Callable[..., list[int]]) -> Iterator[list[int]]:
+        """For a query that gives the next few suspects `after` an id."""
+        ids = self.runtime.read(partial(find, after=0))
+        while ids:
+            yield ids
+            ids = self.runtime.read(partial(find, after=ids[-1]))
 
     def pages(self, query: Callable[..., Page], **arguments: Any) -> Iterator[list[Any]]:
         after: Any = 0
@@ -92,7 +99,7 @@ def peek(unit: Unit, workflow_id: int | None) -> Run | None:
     return unit.part(Runs).peek([workflow_id]).get(workflow_id) if workflow_id else None
 
 
-def lacking_for_failure(unit: Unit, run: Run) -> tuple[str, ...]:
+def lacking_for_failure(unit: Unit, run: Run) -> str | None:
     """Moving a run may fail it, and with it the runs above that wait for it."""
     names: list[str] = []
     seen: set[int] = set()
@@ -101,4 +108,9 @@ def lacking_for_failure(unit: Unit, run: Run) -> tuple[str, ...]:
         seen.add(above.id)
         names += hooks.lacking(above, "failure", unit.registry)
         above = peek(unit, above.parent_id)
-    return tuple(dict.fromkeys(names))
+    return lacking(names)
+
+
+def lacking(hook_names: list[str]) -> str | None:
+    names = ", ".join(dict.fromkeys(hook_names))
+    return f"Mending it may call {names}, which this process lacks. Give --app, or end it from PHP." if names else None

@@ -26,7 +26,7 @@ class SatisfiedWaits(RunRepair):
         return Symptom(
             f"Workflow #{run.id} is waiting at step {step.label}, but what it waits for has already happened.",
             strays.last_activity(unit.tx, run.id),
-            lacking=lacking_for_failure(unit, run),
+            obstacle=lacking_for_failure(unit, run),
         )
 
     def treat(self, unit: Unit, run: Run) -> None:

@@ -39,7 +39,7 @@ def survey(runtime: Runtime, *, fix: bool) -> list[Finding]:
                 symptom = case.symptom
                 if (now - symptom.since).total_seconds() < runtime.settings.reconcile_grace:
                     continue
-                mended = fix and not symptom.lacking and case.mend()
+                mended = fix and not symptom.obstacle and case.mend()
                 advice = "" if mended else _advice(case, now, attached_at, tried=fix)
                 since = symptom.since.replace(tzinfo=UTC)
                 findings.append(Finding(repair.kind, case.subject, symptom.problem, since, mended, advice))
@@ -47,10 +47,8 @@ def survey(runtime: Runtime, *, fix: bool) -> list[Finding]:
 
 
 def _advice(case: Case, now: datetime, attached_at: datetime, *, tried: bool) -> str:
-    if names := case.symptom.lacking:
-        return (
-            f"Mending it may call {', '.join(names)}, which this process does not have. Use --app, or end it from PHP."
-        )
+    if case.symptom.obstacle:
+        return case.symptom.obstacle
     if tried:
         return "It changed meanwhile or could not be mended, as the log tells. Look again."
     if reason := case.reason_to_ask(now, attached_at):
