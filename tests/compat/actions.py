@@ -1,7 +1,10 @@
 """Each action of a recording, done through the library. The arguments have the plugin's names."""
 
 import keyword
+from datetime import datetime
 
+from queuety.schedules import timing
+from queuety.values.rows import Timetable
 from queuety.workflows import deadlines
 from tests.compat.handlers import BATCH_FIELDS
 
@@ -251,6 +254,13 @@ def remove_schedule(app, handler):
 
 def run_scheduler(app):
     return app.schedules.run()
+
+
+def next_run(app, expression, type, **given):
+    """The library computes this only for a stored schedule, so there is no public way."""
+    timetable = Timetable("unused", "[]", "default", expression, type, "allow")
+    after = datetime.fromisoformat(given["from"]).replace(tzinfo=None)
+    return f"{timing.next_run(timetable, after, shared=True).isoformat()}Z"
 
 
 # State machines.

@@ -79,6 +79,14 @@ def failed_placeholder_is_buried(turn):
 
 
 @adjustment
+def every_move_touches_the_machine(turn):
+    for event in turn.changed("state_machine_events", "insert"):
+        if event["event"] in ("transitioned", "action_completed") and not turn.changed("state_machines", "update"):
+            touched = {"id": event["machine_id"], "updated_at": f"@{turn.action['at']}"}
+            turn.action["changes"].setdefault("state_machines", {})["update"] = [touched]
+
+
+@adjustment
 def attempts_left_to_php(turn):
     for job, step in _steps_handed_to_php(turn):
         if not _sets_attempts(step, job["handler"]):

@@ -11,8 +11,7 @@ from tests.compat.replay import Replay
 # Far from today, so that a time taken from the database server's clock cannot pass for ours.
 ORIGIN = int(datetime(2040, 3, 1, 12, tzinfo=UTC).timestamp())
 
-PENDING = ("batches/", "chains/", "machines/", "schedules/", "machine: ")
-PENDING += ("jobs/concurrency-and-rate-limit", "jobs/housekeeping", "jobs/job-classes")
+PENDING = ("jobs/concurrency-and-rate-limit",)
 
 
 def pytest_itemcollected(item):

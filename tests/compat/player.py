@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import queuety
 from tests.compat import actions, php_worker
-from tests.compat.handlers import Script
+from tests.compat.handlers import Boom, Script
 from tests.compat.notation import as_php_holds_it, mask, unmask
 
 
@@ -39,7 +39,7 @@ class PythonPlayer:
                 outcome = {"returns": getattr(php_worker, do)(self.app, self._url, **args)}
             else:
                 outcome = {"returns": getattr(actions, do)(self.app, **args)}
-        except queuety.QueuetyError as error:
+        except (queuety.QueuetyError, Boom) as error:
             outcome = {"throws": type(error).__name__, "message": str(error)}
             outcome["budget"] = getattr(error, "budget", None)
         return mask(as_php_holds_it(outcome | {"calls": self._calls}), origin), origin

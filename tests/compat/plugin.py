@@ -4,6 +4,7 @@ import json
 import time
 from functools import partial
 
+from tests.compat.adjustments import drop_own_state_key
 from tests.support.php import RECORDER, php
 
 # The partial hides the function from freezegun, which holds Python's clock still.
@@ -25,4 +26,7 @@ class PluginPlayer:
             return {"returns": None, "calls": []}, origin
         result = json.loads(php(RECORDER, "run", self._recording.path, action["n"], origin, url=self._url))
         self.clock_ticked |= int(_real_time()) != result["origin"] + action["at"]
+        for call in result["actions"][0]["calls"]:
+            if "state" in call["args"]:  # The plugin gives its steps the whole state.
+                drop_own_state_key(call["args"])
         return result["actions"][0], result["origin"]

@@ -32,8 +32,12 @@ class Recording:
             raise ValueError(f"{path} has no observations yet. Run: php record.php record {path}")
         return cls(name, path, document.get("handlers") or {}, document["actions"])
 
-    def has_handler(self, name):
-        return name in self.handlers or any(spec.get("alias") == name for spec in self.handlers.values())
+    def handler(self, name):
+        """The handler with that class name or alias, or None."""
+        return next((spec for key, spec in self.handlers.items() if name in (key, spec.get("alias"))), None)
+
+    def config_of(self, name):
+        return (self.handler(name) or {}).get("config") or {}
 
     def tables_before(self, number):
         """The plugin's tables as the action of that number found them."""

@@ -3,7 +3,7 @@
 import copy
 
 from tests.compat.adjustments import ADJUSTMENTS, drop_own_state_key
-from tests.compat.departures import DEPARTURES
+from tests.compat.departures import find_departure
 from tests.compat.notation import mismatches
 from tests.compat.recording import BY_ORDER, COLUMNS, SCHEMA, Tables
 from tests.compat.turn import Turn
@@ -115,12 +115,6 @@ class Replay:
         for table, change in (turn.action["changes"] or {}).items():
             if "next_id" in change and table not in BY_ORDER:
                 self.database.skip_ids(table, change["next_id"])
-
-
-def find_departure(turn):
-    """The name and the check of the first rule that recognises this action, or two Nones."""
-    checks = ((name, rule(turn)) for name, rule in DEPARTURES.items())
-    return next(((name, check) for name, check in checks if check), (None, None))
 
 
 def _quoted_rows(do, result):

@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from tests.compat.adjustments import ADJUSTMENTS, OWN_STATE_KEY
-from tests.compat.departures import DEPARTURES
+from tests.compat.departures import DEPARTURES, find_departure
 from tests.compat.notation import ANY_VALUE, SCENARIO_TIME, seconds
 from tests.compat.recording import HERE, own_recording, recordings_in
-from tests.compat.replay import Mismatch, find_departure
+from tests.compat.replay import Mismatch
 from tests.compat.turn import Turn
 
 pytestmark = pytest.mark.databases("sqlite")

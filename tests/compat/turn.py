@@ -15,6 +15,11 @@ class Turn:
         self.do = self.action["do"]
         self.args = self.action.get("args") or {}
         self.before = before
+        for job in self.args.get("jobs", ()):
+            if (recording.handler(job["handler"]) or {}).get("kind") == "job":
+                # The recorder passes an instance of such a class, which carries nothing but its payload.
+                for option in job.keys() - {"handler", "payload"}:
+                    del job[option]
 
     @property
     def after(self):
@@ -45,7 +50,7 @@ class Turn:
         return self.before["workflows"].get(run_id)
 
     def lacks_handler_of(self, job):
-        return not job["handler"].startswith("__queuety_") and not self.recording.has_handler(job["handler"])
+        return not job["handler"].startswith("__queuety_") and not self.recording.handler(job["handler"])
 
 
 def step_of(run, index):
