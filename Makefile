@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8
 
-.PHONY: help demo test test-mysql fuzz lint schema soak bench
+.PHONY: help demo test test-mysql faults fuzz lint schema soak bench
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F '|' '{ printf "make %-11s %s\n", $$1, $$2 }'
@@ -17,6 +17,9 @@ test: $(VENV)/.has-test ## Run the tests on SQLite and, if it is installed, Mari
 
 test-mysql: $(VENV)/.has-test ## Run the tests on MySQL; QUEUETY_MYSQLD names its mysqld
 	QUEUETY_TEST_DATABASES=mysql $(PYTEST) $(ARGS)
+
+faults: $(VENV)/.has-test ## Run the fault trials that need default timings or many jobs
+	$(BIN)/python -m pytest -m long -s $(ARGS)
 
 fuzz: $(VENV)/.has-test ## Run the generated tests with many new examples; QUEUETY_FUZZ_EXAMPLES says how many
 	$(PYTEST) -m fuzz --hypothesis-profile fuzz --timeout 0 $(ARGS)

@@ -68,9 +68,8 @@ class Database:
         self.dialect.close()
 
     def _check_schema(self) -> None:
-        is_server = self.dialect.is_server
-        if is_server or not self._retrying(install.is_current, writer=False):
-            self._retrying(partial(install.install, plugin_tables=not is_server), writer=True)
+        if not self._retrying(install.is_current, writer=False):
+            self._retrying(partial(install.install, plugin_tables=not self.dialect.is_server), writer=True)
         self._checked = True
 
     def _retrying(self, work: Callable[[Tx], T], *, writer: bool) -> T:
@@ -83,6 +82,8 @@ class Database:
                 if tries > _DUPLICATE_RETRIES:
                     raise
             except Conflict:
+                if not self.dialect.is_server:
+                    self.last_outage = clock.monotonic()  # SQLite's one lock kept everyone from renewing too.
                 if clock.monotonic() - began > _CONFLICT_PATIENCE:
                     raise
             except Disconnected:

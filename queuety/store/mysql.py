@@ -21,7 +21,7 @@ _DISCONNECTS |= {2002, 2003, 2006, 2013, 2014, 2055}
 _ALREADY_DONE = {1050, 1060, 1061, 1091}
 _REFUSALS = {
     1044: "Check the user's privileges.",
-    1045: "Check the user and the password.",
+    1045: "Check the user and the password. If the server requires TLS, add ssl=true to the URL.",
     1046: "Name the database in the URL.",
     1049: "Create the database, or check its name.",
     1142: "Check the user's privileges, or run `queuety install` as a user who may create tables.",
@@ -30,7 +30,9 @@ _REFUSALS = {
     1698: "Check the user and the password.",
     3159: "Add ssl=true to the URL.",
 }
-_VARIABLES = "SHOW VARIABLES WHERE Variable_name IN ('version', 'max_allowed_packet', 'wsrep_on')"
+_VARIABLES = (
+    "SHOW VARIABLES WHERE Variable_name IN ('version', 'max_allowed_packet', 'wsrep_on', 'log_bin', 'binlog_format')"
+)
 
 
 class MySQL(Dialect):
@@ -68,26 +70,28 @@ class MySQL(Dialect):
     def _open(self, opener: Opener, writer: bool) -> RawConnection:
         connection = opener()
         try:
-            self._prepare(connection.cursor())
+            self._prepare(connection.cursor(), writer)
             connection.autocommit(not writer)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _prepare(self, cursor: Any) -> None:
+    def _prepare(self, cursor: Any, writer: bool) -> None:
         cursor.execute(_VARIABLES)
         server = dict(cursor.fetchall())
         is_mariadb = _check_version(server["version"])
+        if writer and server.get("log_bin") == "ON" and server.get("binlog_format") == "STATEMENT":
+            raise ConfigurationError(f"With binlog_format=STATEMENT, READ COMMITTED cannot write. {_REFUSALS[1665]}")
         self.has_returning = is_mariadb
         self.is_cluster = server.get("wsrep_on") == "ON"
         self.max_statement_bytes = int(server["max_allowed_packet"])
         # A frozen or cut-off client must not keep its row locks much past its lease.
         idle = "idle_transaction_timeout" if is_mariadb else "wait_timeout"
+        limit = f", {idle} = {max(5, round(self._settings.lease_seconds))}" if writer else ""
         cursor.execute(
             "SET NAMES utf8mb4 COLLATE utf8mb4_unicode_ci, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES',"
-            f" innodb_lock_wait_timeout = 5, {idle} = {max(5, round(self._settings.lease_seconds))}"
-            + (", wsrep_sync_wait = 1" if self.is_cluster else "")
+            f" innodb_lock_wait_timeout = 5{limit}" + (", wsrep_sync_wait = 1" if self.is_cluster else "")
         )
         cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         if self.is_cluster:

@@ -1,5 +1,6 @@
 """SQLite: one writer at a time, so a transaction that has begun holds every lock that it could ask for."""
 
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -33,7 +34,7 @@ class SQLite(Dialect):
         if not path or path == ":memory:":
             # Workers use several connections, and an in-memory database belongs to one.
             folder = tempfile.mkdtemp(prefix="queuety-")
-            self._cleanup = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._cleanup = weakref.finalize(self, _remove, folder, os.getpid())
             path = f"{folder}/queuety.db"
         self.path = Path(path).absolute()
 
@@ -87,6 +88,11 @@ class SQLite(Dialect):
     def close(self) -> None:
         if self._cleanup:
             self._cleanup()
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Channel:

@@ -8,6 +8,7 @@ from .. import store
 from ..jobs.attempt import Attempt
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit
+from ..values import clock
 from ..values.errors import DatabaseUnavailable
 from ..values.failure import Failure
 from ..values.lease import Heartbeat
@@ -29,24 +30,26 @@ def abandoned(unit: Unit, ids: Collection[int] | None = None) -> dict[int, str |
     }
 
 
-def recover(runtime: Runtime, ids: list[int]) -> int:
-    """Recover those of `ids` that are still abandoned, and return how many."""
+def recover(runtime: Runtime, ids: list[int], calm: float = 0) -> int:
+    """Recover those of `ids` that are still abandoned, and return how many. None within `calm` s of an outage."""
     count = 0
     for start in range(0, len(ids), _PER_COMMIT):
         chunk = ids[start : start + _PER_COMMIT]
         try:
-            count += runtime.transact(lambda unit: _recover(unit, chunk))  # noqa: B023
+            count += runtime.transact(lambda unit: _recover(unit, chunk, calm))  # noqa: B023
         except DatabaseUnavailable:
             raise
         except Exception:
             if len(chunk) == 1:
                 log.exception("Job #%d cannot be recovered", chunk[0])
             else:
-                count += sum(recover(runtime, [job_id]) for job_id in chunk)
+                count += sum(recover(runtime, [job_id], calm) for job_id in chunk)
     return count
 
 
-def _recover(unit: Unit, ids: list[int]) -> int:
+def _recover(unit: Unit, ids: list[int], calm: float) -> int:
+    if clock.monotonic() - unit.runtime.db.last_outage < calm:
+        return 0
     kinds.lock_owners(unit, store.jobs.find(unit.tx, ids))
     leases = abandoned(unit, ids)
     count = 0

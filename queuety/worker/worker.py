@@ -1,6 +1,7 @@
 """A worker's life: starting its threads, deciding when to stop, and riding out the database's absence."""
 
 import logging
+import os
 import signal
 import threading
 import time
@@ -77,7 +78,7 @@ class Worker:
         lasting: bool = False,
     ) -> int:
         runtime = self._runtime
-        runtime.db.read(lambda tx: None)  # A wrong address or schema is the caller's to hear about.
+        runtime.db.write(lambda tx: None)  # A wrong address, server or schema is the caller's to hear about.
         coordinator = Coordinator(runtime, self.queues, self._threads, self._batch, self._listener, self._focus)
         background = Background(Post(runtime, coordinator, lasting), DUTIES)
         errors: list[BaseException] = []
@@ -115,10 +116,13 @@ class Worker:
         lasting: bool,
     ) -> None:
         settings, runners = self._runtime.settings, coordinator.runners
-        away_since = None
+        away_since, stopping = None, False
         while True:
-            stopping = self._abort_at is not None
-            abort = self._abort_at is not None and clock.monotonic() >= self._abort_at
+            if self._abort_at is not None and not stopping:
+                stopping = True
+                if runners.busy:
+                    log.info("Stopping once the jobs in hand have finished. Another signal hands them back.")
+            abort = stopping and clock.monotonic() >= (self._abort_at or 0)
             room = 0 if stopping else None if most is None else max(0, most - coordinator.claimed)
             if lasting and coordinator.processed and memory.is_over(settings.worker_max_memory):
                 room = 0
@@ -159,7 +163,12 @@ class Worker:
             yield
             return
 
-        def on_signal(*_: object) -> None:
+        pid = os.getpid()
+
+        def on_signal(number: int, _: object) -> None:
+            if os.getpid() != pid:  # A handler has forked, and its child has inherited this function.
+                signal.signal(number, signal.SIG_DFL)
+                os.kill(os.getpid(), number)
             self.stop(STOP_GRACE_SECONDS if self._abort_at is None else 0)
 
         previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}

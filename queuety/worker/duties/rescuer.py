@@ -23,9 +23,7 @@ class Rescuer(Duty):
     def run(self) -> int:
         abandoned = self.runtime.read(recovery.abandoned)
         now = clock.monotonic()
-        self._first_seen = {
-            mark: max(self._first_seen.get(mark, now), self.runtime.db.last_outage) for mark in abandoned.items()
-        }
+        self._first_seen = {mark: self._first_seen.get(mark, now) for mark in abandoned.items()}
         patience = self.runtime.settings.lease_seconds / RENEWALS_PER_LEASE * 1.5 if self.post.lasting else 0
         ripe = [job_id for (job_id, _), since in self._first_seen.items() if now - since >= patience]
-        return recovery.recover(self.runtime, ripe)
+        return recovery.recover(self.runtime, ripe, calm=patience)

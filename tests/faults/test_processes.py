@@ -1,0 +1,163 @@
+"""Workers that are killed, frozen, stopped and forked."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.faults.conftest import LEASE, jobs, log_events, work_calls
+from tests.support.databases import execute, rows
+from tests.support.waiting import wait_until
+
+
+def test_a_killed_workers_job_runs_again_without_backoff(app, fleet):
+    app.dispatch("work", {"key": "a", "gate": "go"})
+    first = fleet.start()
+    fleet.wait_for_call("a")
+    first.kill()
+    fleet.open("go")
+    second = fleet.start()
+    fleet.wait_for_jobs("completed", 1)
+    assert fleet.calls()["a"] == [first.pid, second.pid]
+    assert log_events(fleet.url) == ["started", "retried", "started", "completed"]
+    assert [(job["attempts"], job["heartbeat_data"]) for job in jobs(fleet.url)] == [(2, None)]
+
+
+@pytest.mark.parametrize("late", ["succeeds", "throws"])
+@pytest.mark.databases("mariadb", "mysql")  # A process frozen inside a transaction would keep SQLite's only lock.
+def test_the_write_of_a_worker_frozen_past_its_lease_is_refused(app, fleet, late):
+    frozen = fleet.start()
+    app.dispatch("work", {"key": "a", "gate": "go", "fail_in": frozen.pid if late == "throws" else None})
+    fleet.wait_for_call("a")
+    frozen.send_signal(signal.SIGSTOP)
+    fleet.open("go")
+    fleet.start()
+    fleet.wait_for_jobs("completed", 1)
+    before = jobs(fleet.url), log_events(fleet.url)
+    frozen.send_signal(signal.SIGCONT)
+    frozen.wait_for_output("discarded")
+    assert (jobs(fleet.url), log_events(fleet.url)) == before
+
+
+def test_a_step_that_outlasts_every_timeout_runs_once(app, fleet):
+    run_id = app.workflow("slow").then("count").dispatch({"gate": "go"})
+    for _ in range(2):
+        fleet.start(QUEUETY_STALE_TIMEOUT=1)
+    fleet.wait_for_call("step1.0")
+    stamps = set()
+    wait_until(lambda: stamps.add(jobs(fleet.url)[0]["reserved_at"]) or len(stamps) > 2 * LEASE, what="renewals")
+    fleet.open("go")
+    assert app.workflows.wait(run_id, timeout=30).state["n"] == 1
+    assert len(fleet.calls()["step1.0"]) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--threads", "4")], ids=["in a batch", "among threads"])
+@pytest.mark.databases("mariadb", "mysql")
+def test_a_job_that_ends_its_process_is_buried_and_its_neighbours_lose_nothing(app, fleet, flags):
+    calls = work_calls(30)
+    calls[10] = {"handler": "work", "payload": {"key": "poison", "die": True}, "max_attempts": 2}
+    app.jobs.dispatch_many(calls)
+    worker = None
+
+    def supervise():
+        nonlocal worker
+        if worker is None or worker.returncode is not None:
+            worker = fleet.start(*flags, QUEUETY_LEASE_SECONDS=0.6)
+        return not jobs(fleet.url, "status IN ('pending', 'processing')")
+
+    wait_until(supervise, timeout=120)
+    (buried,) = jobs(fleet.url, "status = 'buried'")
+    assert (buried["id"], buried["attempts"]) == (11, 2)
+    assert "died" in buried["error_message"]
+    assert [job["attempts"] for job in jobs(fleet.url, "status = 'completed'")] == [1] * 29
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+def test_a_signal_lets_the_job_in_hand_finish_and_starts_no_other(app, fleet, number):
+    app.jobs.dispatch_many(work_calls(3, gate="go"))
+    worker = fleet.start()
+    fleet.wait_for_call("job0")
+    worker.send_signal(number)
+    worker.wait_for_output("Stopping")
+    fleet.open("go")
+    assert worker.wait() == 0
+    assert [(job["status"], job["attempts"]) for job in jobs(fleet.url)] == [("completed", 1), *[("pending", 0)] * 2]
+
+
+def test_a_second_signal_hands_the_job_back(app, fleet):
+    app.dispatch("work", {"key": "a", "gate": "never"})
+    worker = fleet.start()
+    fleet.wait_for_call("a")
+    worker.send_signal(signal.SIGTERM)
+    worker.wait_for_output("Stopping")
+    assert worker.stop() == 0
+    assert [(job["status"], job["attempts"], job["heartbeat_data"]) for job in jobs(fleet.url)] == [
+        ("pending", 0, None)
+    ]
+
+
+def test_a_handlers_forked_children_have_their_own_connections_and_can_be_terminated(app, fleet):
+    app.dispatch("forks")
+    fleet.start()
+    fleet.wait_for_jobs("completed", 2)
+    assert set(fleet.calls()) == {f"forked:0:{-signal.SIGTERM}", "from the child"}
+
+
+def test_several_processes_run_each_step_once(app, fleet):
+    workflow = app.workflow("w").then("count").then("count").then("count")
+    ids = [workflow.dispatch() for _ in range(60)]
+    workers = [fleet.start(QUEUETY_LEASE_SECONDS=30) for _ in range(3)]
+    assert {app.workflows.wait(each, timeout=60).state["n"] for each in ids} == {3}
+    assert [worker.wait_for_output("Working") or worker.stop() for worker in workers] == [0, 0, 0]
+    assert [len(pids) for pids in fleet.calls().values()] == [1] * 180
+
+
+_SKEWED = (
+    "import sys; from queuety.values import clock; from queuety_cli.main import main;"
+    "clock.advance(float(sys.argv.pop(1))); main()"
+)
+
+
+@pytest.mark.parametrize(("holder", "other"), [(0, 60), (-60, 0)], ids=["thief is ahead", "holder is behind"])
+def test_a_host_whose_clock_is_a_minute_off_steals_no_lease(app, fleet, server, holder, other):
+    app.dispatch("work", {"key": "a", "gate": "go"})
+    execute(fleet.url, "UPDATE wp_queuety_jobs SET available_at = '2020-01-01'")
+    fleet.start(program=(sys.executable, "-c", _SKEWED, holder), QUEUETY_LEASE_SECONDS=30)
+    fleet.wait_for_call("a")
+    assert fleet.start(command="recover", program=(sys.executable, "-c", _SKEWED, other)).wait() == 0
+    assert [(job["status"], job["attempts"]) for job in jobs(fleet.url)] == [("processing", 1)]
+
+
+@pytest.mark.long
+def test_on_default_settings_a_killed_workers_job_runs_again_within_30_seconds(app, fleet):
+    app.dispatch("work", {"key": "a", "gate": "never"})
+    first = fleet.start(QUEUETY_LEASE_SECONDS=15)
+    fleet.wait_for_call("a")
+    first.kill()
+    killed = time.monotonic()
+    fleet.start(QUEUETY_LEASE_SECONDS=15)
+    fleet.wait_for_call("a", times=2, timeout=30)
+    print(f"ran again after {time.monotonic() - killed:.1f} s")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_a_workers_memory_stays_flat_over_200_000_jobs(app, fleet):
+    worker = fleet.start("--quiet", QUEUETY_LEASE_SECONDS=15)
+
+    def megabytes_after(count):
+        for _ in range(count // 10_000):
+            app.jobs.dispatch_many([{"handler": "nothing", "payload": {"i": i}} for i in range(10_000)])
+            wait_until(lambda: not rows(fleet.url, _ANY_OPEN), timeout=120)
+        status = (Path("/proc") / str(worker.pid) / "status").read_text()
+        return int(status.split("VmRSS:")[1].split()[0]) / 1024
+
+    early, late = megabytes_after(20_000), megabytes_after(180_000)
+    print(f"{early:.1f} MB after 20,000 jobs, {late:.1f} MB after 200,000")
+    assert app.jobs.stats().completed == 200_000
+    assert late - early < 3
+
+
+_ANY_OPEN = "SELECT 1 FROM wp_queuety_jobs WHERE status IN ('pending', 'processing') LIMIT 1"
