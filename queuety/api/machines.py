@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from .. import store
-from ..machines import control, events, views
+from ..machines import control, events, kept, views
 from ..machines import definition as definitions
 from ..machines.choice import Trigger
 from ..machines.machine import missing
@@ -54,12 +54,21 @@ class Machines:
         return self._hub.runtime.transact(lambda unit: events.start(unit, text, data, key), connection)
 
     def send(
-        self, machine_id: int, event: str, payload: Mapping[str, Any] | None = None, *, connection: Any = None
+        self,
+        machine_id: int,
+        event: str,
+        payload: Mapping[str, Any] | None = None,
+        *,
+        keep: bool = False,
+        connection: Any = None,
     ) -> None:
-        """Apply an event to a waiting machine. Raises `InvalidState` if it is refused, or what a guard raised."""
+        """Apply an event to a waiting machine. Raises `InvalidState` if it is rejected, or what a guard raised.
+
+        With `keep`, an event that comes during an action is stored, and a worker delivers it afterwards.
+        """
         name = limits.text(event, "event's name", limits.KEY)
         trigger = Trigger(name, phpjson.normalize_map(payload, what="payload"))
-        events.send(self._hub.runtime, row_id(machine_id), trigger, connection)
+        (kept if keep else events).send(self._hub.runtime, row_id(machine_id), trigger, connection)
 
     def cancel(self, machine_id: int) -> None:
         """End a machine in the state that it is in. The result of an action that is running is discarded."""

@@ -1,5 +1,6 @@
 """Starting a machine, and sending it an event from outside."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,32 +45,42 @@ def start(unit: Unit, definition_text: str, data: dict[str, Any], key: str | Non
     return machine_id
 
 
-class _Answer(NamedTuple):
+class Answer(NamedTuple):
     """What the guards chose for a machine as it was then."""
 
     row: MachineRow
     choice: Choice
 
 
+Reply = Machine | Exception | None
+"""The machine, untouched, if its guards have yet to see it as it is now. Otherwise why the event was rejected."""
+
+
 def send(runtime: Runtime, machine_id: int, trigger: Trigger, connection: Any = None) -> None:
-    """Apply an event. One that is refused is recorded, and then its error is raised."""
+    """Apply an event. One that is rejected is recorded, and then its error is raised."""
+
+    def offer(unit: Unit, answer: Answer | None) -> Reply:
+        return apply(Machine.require(unit, machine_id), trigger, answer)
+
+    if error := settle(runtime, offer, trigger, connection):
+        raise error
+
+
+def settle(runtime: Runtime, offer: Callable[..., Reply], trigger: Trigger, connection: Any = None) -> Exception | None:
+    """Call `offer(unit, answer)` in a transaction. While it wants the guards asked, ask them outside and call again."""
     answer = None
     for _ in range(_GUARD_ROUNDS):
-        outcome = runtime.transact(partial(_apply, machine_id=machine_id, trigger=trigger, answer=answer), connection)
-        if outcome is None:
-            return
-        if isinstance(outcome, Exception):
-            raise outcome
-        answer = _Answer(outcome.row, _choose(outcome, trigger))
-    raise InvalidState(f"State machine #{machine_id} kept moving while its guards ran. Send the event again.")
+        reply = runtime.transact(partial(offer, answer=answer), connection)
+        if not isinstance(reply, Machine):
+            return reply
+        answer = Answer(reply.row, _choose(reply, trigger))
+    raise InvalidState("The state machine kept moving while its guards ran. Send the event again.")
 
 
-def _apply(unit: Unit, machine_id: int, trigger: Trigger, answer: _Answer | None) -> Machine | Exception | None:
-    """Returns the machine, untouched, if its guards have yet to see it as it is now."""
-    machine = Machine.require(unit, machine_id)
+def apply(machine: Machine, trigger: Trigger, answer: Answer | None) -> Reply:
     if machine.status is not MachineStatus.WAITING_EVENT:
-        advice = " Send it once the action has finished." * (machine.status is MachineStatus.RUNNING)
-        problem = f"State machine #{machine_id} is {machine.status}, so it cannot take the event {trigger.name!r}."
+        advice = " With keep=True it would wait for the action to end." * (machine.status is MachineStatus.RUNNING)
+        problem = f"State machine #{machine.id} is {machine.status}, so it cannot take the event {trigger.name!r}."
         return _reject(machine, trigger, InvalidState(problem + advice))
     if answer and answer.row == machine.row:
         choice = answer.choice

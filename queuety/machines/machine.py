@@ -15,6 +15,8 @@ from .choice import Ruling, Trigger
 from .definition import Reference, Transition
 
 ACTION_HANDLER = "__queuety_state_machine_action"
+KEPT_EVENT = "machine_event"
+"""A kind of task."""
 
 JSON_COLUMNS = frozenset({"input", "output", "state_before", "state_after", "context", "artifacts", "chunks", "error"})
 _ENTRY_EVENTS = {
@@ -128,6 +130,8 @@ class Machine:
     def save(self) -> None:
         if self._columns:
             store.machines.update(self.unit.tx, self.id, self._columns)
+        if self.row.status == MachineStatus.RUNNING and self.status is not MachineStatus.RUNNING:
+            store.tasks.hasten(self.unit.tx, KEPT_EVENT, self.id)
         store.machines.add_events(self.unit.tx, self._events, self.unit.now)
         self._columns, self._events = {}, []
 

@@ -46,6 +46,12 @@ def release(tx: Tx, task: Task, owner: str, delay: float) -> None:
     tx.execute(sql, tx.server_time() + delay, json.dumps(task.needs), task.payload, task.attempts, task.id, owner)
 
 
+def hasten(tx: Tx, kind: str, subject: int) -> None:
+    """End the wait of a subject's tasks that no process holds."""
+    if ids := tx.column("SELECT id FROM {py_tasks:idx_subject} WHERE subject = ? AND kind = ?", subject, kind):
+        tx.execute("UPDATE {py_tasks:PRIMARY} SET due = 0 WHERE id IN (??) AND owner IS NULL", ids)
+
+
 def delete(tx: Tx, task_id: int) -> None:
     tx.execute("DELETE FROM {py_tasks} WHERE id = ?", task_id)
 

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 
 from ..flows.attempt import FlowAttempt
-from ..jobs import callbacks
+from ..jobs import callbacks, webhooks
 from ..jobs import hooks as job_hooks
 from ..jobs.attempt import Attempt
 from ..jobs.plain import PlainAttempt
+from ..machines import kept
 from ..machines.attempt import ActionAttempt
+from ..machines.machine import KEPT_EVENT
 from ..runtime.core import Runtime
 from ..runtime.followups import Chore
 from ..runtime.unit import Unit
 from ..values.rows import Job
 from ..workflows import ending, hooks, run, waking
 from ..workflows.attempt import StepAttempt
+from . import purge
 
 KINDS: tuple[type[Attempt], ...] = (
     FlowAttempt,
@@ -27,6 +30,9 @@ CHORES: dict[str, Chore] = {
     run.WAKE: waking.wake,
     ending.CANCEL_CHILD: waking.cancel_child,
     hooks.HOOKS: hooks.run,
+    KEPT_EVENT: kept.deliver,
+    webhooks.WEBHOOK: webhooks.deliver,
+    purge.SIDE_ROWS: purge.delete_side_rows,
     callbacks.CALLBACKS: callbacks.run,
     job_hooks.FAILED: job_hooks.run_failed,
     job_hooks.CHAIN_CATCH: job_hooks.run_chain_catch,

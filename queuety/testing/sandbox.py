@@ -1,0 +1,66 @@
+"""Runs an isolated app's work, and moves its clock."""
+
+from datetime import datetime, timedelta
+
+from ..api.builder_base import total_seconds
+from ..store import agenda
+from ..values import clock
+from ..values.errors import InvalidState
+from .assertions import Assertions
+
+_MOST_WAITS = 1000
+
+
+class Sandbox(Assertions):
+    """Made by `isolated()`. The clock is Queuety's, for the whole process; `datetime.now()` does not move."""
+
+    @property
+    def now(self) -> datetime:
+        """The time as the app sees it."""
+        now = clock.aware(clock.now())
+        assert now is not None
+        return now
+
+    def advance(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> None:
+        """Move the clock forward, and run nothing."""
+        clock.advance(total_seconds(seconds, minutes, hours, days))
+
+    def drain(self) -> int:
+        """Run all that is due, on every queue, and return the number of attempts made."""
+        read, attempts = self.app._hub.runtime.db.read, 0
+        served: list[str] = []
+        # A job can dispatch to a queue that was empty until then.
+        while queues := [name for name in dict.fromkeys(["default", *read(agenda.open_queues)]) if name not in served]:
+            served += queues
+            attempts += self.app.flush(served)
+        return attempts
+
+    def run_for(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> int:
+        """Let time pass as if a worker were running: delays, retries, deadlines and schedules come in order."""
+        end = clock.precise() + timedelta(seconds=total_seconds(seconds, minutes, hours, days))
+        attempts = 0
+        while True:
+            began = clock.precise()
+            self.app.schedules.run()
+            attempts += self.drain()
+            if began >= end:
+                return attempts
+            _move_to(min(self._next(began, schedules=True) or end, end))
+
+    def run_to_end(self) -> int:
+        """Drain, and skip ahead over delays and retries until no job has a time to wait for. Schedules do not tick."""
+        attempts = 0
+        for _ in range(_MOST_WAITS):
+            began = clock.precise()
+            attempts += self.drain()
+            if not self.app._hub.runtime.db.read(lambda tx: agenda.next_job(tx, began)):  # noqa: B023
+                return attempts
+            _move_to(self._next(began, schedules=False) or began)
+        raise InvalidState(f"The work has not ended after {_MOST_WAITS} waits. If it never does, use run_for().")
+
+    def _next(self, after: datetime, *, schedules: bool) -> datetime | None:
+        return self.app._hub.runtime.db.read(lambda tx: agenda.next_moment(tx, after, schedules=schedules))
+
+
+def _move_to(moment: datetime) -> None:
+    clock.advance(max(0, (moment - clock.precise()).total_seconds()))
