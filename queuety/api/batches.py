@@ -8,7 +8,9 @@ from .. import store
 from ..jobs import batch
 from ..jobs.callbacks import Batch
 from ..jobs.dispatch import JobCall
+from ..store import retention
 from ..values import limits
+from ..worker.purge import Progress, purge
 from . import calls
 from .checks import row_id
 from .hub import Hub
@@ -77,6 +79,10 @@ class Batches:
         Refuses if this process lacks that callback. With `force`, it is left to a worker that has it.
         """
         return self._hub.runtime.transact(lambda unit: batch.cancel(unit, row_id(batch_id), force))
+
+    def purge(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
+        """Delete old finished batches that have no open job and owe no callback, and return how many."""
+        return purge(self._hub.runtime, retention.BATCHES, older_than_days, on_progress)
 
     # Last, since from here on `list` would mean this method.
     def list(self, *, before: int | None = None, limit: int = 50) -> list[Batch]:

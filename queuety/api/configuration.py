@@ -109,7 +109,7 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _check(settings: Settings) -> None:
-    for name in ("lease_seconds", "poll_interval", "read_timeout"):
+    for name in ("lease_seconds", "poll_interval", "read_timeout", "webhook_timeout"):
         if not 0 < getattr(settings, name) <= 86400:
             raise ConfigurationError(f"The setting {name} must be above 0 seconds, and at most a day.")
     if settings.retry_backoff not in BACKOFFS:

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Unpack
 
 from .. import store
 from ..jobs.dispatch import dispatch
+from ..store import metrics, retention
 from ..values import clock, limits, phpjson
 from ..values.lease import Heartbeat
 from ..values.rows import Row
 from ..values.statuses import JobStatus
 from ..worker import intervention, recovery
+from ..worker.purge import Progress, purge
 from .calls import Call, to_call, to_calls
 from .chains import ChainBuilder
 from .checks import member, row_id
 from .hub import Hub
 from .job_function import DispatchOptions
+from .metrics import HandlerMetrics
 
 _RETRIES_PER_PASS = 500
 
@@ -140,6 +143,20 @@ class Jobs:
         most = limits.whole(limit, "limit", 1)
         rows = self._hub.runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
         return [LogEntry.from_row(row) for row in rows]
+
+    def metrics(self, minutes: int = 60, *, handler: str | None = None) -> list[HandlerMetrics]:
+        """Figures for each handler that has ended an attempt in the last `minutes`, by name."""
+        since = clock.now() - timedelta(minutes=limits.whole(minutes, "minutes", 1, limits.SECONDS // 60))
+        totals = self._hub.runtime.db.read(lambda tx: metrics.by_handler(tx, since, handler))
+        return [HandlerMetrics.of(each, minutes) for each in totals]
+
+    def purge(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
+        """Delete old completed jobs that nothing needs, and return how many. The default age is `retention_days`."""
+        return purge(self._hub.runtime, retention.JOBS, older_than_days, on_progress)
+
+    def purge_logs(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
+        """Delete old log rows, except those of runs that can still go on, and return how many."""
+        return purge(self._hub.runtime, retention.LOGS, older_than_days, on_progress)
 
     def retry(self, job_id: int) -> None:
         """Give a buried job one more attempt, or end a pending one's wait."""

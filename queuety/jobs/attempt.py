@@ -16,6 +16,7 @@ from .. import store
 from ..runtime.calling import Interrupted
 from ..runtime.core import Runtime
 from ..runtime.registry import Handler
+from ..runtime.tracing import TRACE_KEY
 from ..runtime.unit import Unit
 from ..values import clock, limits, phpjson, stored_options
 from ..values.errors import DoNotRetry, InvalidArgument, Snooze
@@ -26,6 +27,7 @@ from ..values.rows import Job, Log
 from . import backoff
 from .current import Current, in_hand
 from .dispatch import RUNTIME_KEY
+from .webhooks import Outbox
 
 T = TypeVar("T")
 
@@ -90,7 +92,9 @@ class Attempt:
             self.payload = phpjson.as_map(phpjson.decode(job.payload, what="job's payload"))
         except InvalidArgument as error:
             self.payload, self.problem = {}, str(error)
-        self._stored = stored_options.of_runtime_block(self.payload.pop(RUNTIME_KEY, None))
+        block = self.payload.pop(RUNTIME_KEY, None)
+        self._stored = stored_options.of_runtime_block(block)
+        self.trace_parent = block.get(TRACE_KEY) if type(block) is dict else None
         self.use(runtime.registry.get(job.handler))
 
     def use(self, handler: Handler | None) -> None:
@@ -170,6 +174,8 @@ class Attempt:
                 own = self.handler.middleware if self.handler else ()
                 for middleware in reversed((*self.runtime.registry.middleware, *own)):
                     call = partial(middleware, current, call)
+            if tracer := self.runtime.registry.tracer:
+                call = partial(tracer.around, current, self.trace_parent, call)
             return Result(call(), None, clock.monotonic() - began)
         except (Interrupted, KeyboardInterrupt):
             raise
@@ -217,9 +223,11 @@ class Attempt:
         if failure.final or self.is_last:
             self.bury(unit, failure.message)
             self.log(unit, "buried", **details)
+            self.notify(unit, "job.buried", error_message=failure.message)
             self.give_up(unit, failure)
             return Verdict(Outcome.BURIED, failure)
         self.log(unit, "failed", **details)
+        self.notify(unit, "job.failed", attempt=self.job.attempts, error_message=failure.message)
         self._retry(unit, backoff.seconds(self.backoff, self.job.attempts))
         return Verdict(Outcome.RETRIED, failure)
 
@@ -228,6 +236,7 @@ class Attempt:
         if self.is_last:
             self.bury(unit, failure.message)
             self.log(unit, "buried", error_message=failure.message)
+            self.notify(unit, "job.buried", error_message=failure.message)
             self.give_up(unit, failure)
         else:
             self._retry(unit, backoff.seconds(self.backoff, self.job.attempts) if wait else 0)
@@ -243,6 +252,9 @@ class Attempt:
     def log(self, unit: Unit, event: str, **details: Any) -> None:
         job = self.job
         unit.changes.logs.append(Log(event, job.handler, job.queue, job.id, job.workflow_id, job.step_index, **details))
+
+    def notify(self, unit: Unit, event: str, **details: Any) -> None:
+        unit.part(Outbox).send(event, job_id=self.job.id, handler=self.job.handler, queue=self.job.queue, **details)
 
     def add_trace(self, given: dict[str, Any]) -> None:
         for column, value in given.items():

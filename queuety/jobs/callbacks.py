@@ -51,7 +51,8 @@ class Batch:
 
     @classmethod
     def from_row(cls, row: Row) -> "Batch":
-        return cls(**clock.all_aware(row) | {"failed_job_ids": failed_ids(row), "options": options_of(row)})
+        decoded: Row = {"failed_job_ids": failed_ids(row), "options": options_of(row)}
+        return cls(**clock.all_aware(row) | decoded)
 
 
 def failed_ids(row: Row) -> list[int]:

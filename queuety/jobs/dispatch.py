@@ -8,6 +8,7 @@ from typing import Any
 
 from .. import store
 from ..runtime.registry import Handler
+from ..runtime.tracing import TRACE_KEY
 from ..runtime.unit import Unit
 from ..values import limits, phpjson
 from ..values.errors import InvalidArgument, NotFound
@@ -49,9 +50,12 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
     payload = call.payload
     if call.options is not NO_OPTIONS and (block := _overrides(call.options, declared)):
         payload = {**payload, RUNTIME_KEY: block}
-    text = _encode(payload)
+    queue, text = options.queue or "default", _encode(payload)
+    digest = hashlib.sha256(text.encode()).hexdigest() if call.unique else None
+    if (tracer := unit.registry.tracer) and (context := tracer.dispatching(unit, call.handler, queue)):
+        text = _encode({**payload, RUNTIME_KEY: phpjson.as_map(payload.get(RUNTIME_KEY)) | {TRACE_KEY: context}})
     return NewJob(
-        options.queue or "default",
+        queue,
         call.handler,
         text,
         unit.now + timedelta(seconds=options.delay) if options.delay else unit.now,
@@ -60,7 +64,7 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
         options.cost_units or 1,
         concurrency_group=options.concurrency_group,
         concurrency_limit=options.concurrency_limit,
-        payload_hash=hashlib.sha256(text.encode()).hexdigest() if call.unique else None,
+        payload_hash=digest,
         depends_on=call.after,
         batch_id=call.batch_id,
     )

@@ -14,6 +14,7 @@ from . import arguments, hooks
 from .attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
 from .batch import Tallies, Tally
 from .dispatch import CHAIN_CATCH_KEY
+from .webhooks import Outbox
 
 
 class PlainAttempt(Attempt):
@@ -63,6 +64,8 @@ class PlainAttempt(Attempt):
             unit.changes.job_updates[self.job.id]["attempts"] = self.job.attempts - 1
             return DISCARDED
         self.complete(unit, result)
+        if unit.part(Outbox).listeners:
+            self.notify(unit, "job.completed", duration_ms=result.duration_ms)
         if self.job.batch_id and (tally := self._tally(unit)):
             tally.count_success(self.job.id)
         return COMPLETED

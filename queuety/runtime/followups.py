@@ -66,10 +66,10 @@ class FollowUps:
         finally:
             self._local.queue = None
 
-    def take_due(self, limit: int) -> list[Callable[[], None]]:
+    def take_due(self, limit: int, kinds: Sequence[str]) -> list[Callable[[], None]]:
         """Hold tasks that nobody is working on, and return a function for each."""
         runtime, owner = self._runtime, secrets.token_hex(8)
-        ids = runtime.db.read(lambda tx: store.tasks.due_ids(tx, list(self._chores), runtime.registry, limit))
+        ids = runtime.db.read(lambda tx: store.tasks.due_ids(tx, kinds, runtime.registry, limit))
         if not ids:
             return []
         tasks = runtime.db.write(lambda tx: store.tasks.take(tx, ids, owner, runtime.settings.lease_seconds))

@@ -15,6 +15,7 @@ from . import (
     schedules,
     signals,
     tasks,
+    webhooks,
     workers,
     workflows,
 )
@@ -34,6 +35,7 @@ __all__ = [
     "schedules",
     "signals",
     "tasks",
+    "webhooks",
     "workers",
     "workflows",
 ]

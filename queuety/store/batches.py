@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from ..values.rows import Row
+from . import keys
 from .jobs import OPEN
 from .tx import Tx
 
@@ -19,7 +20,10 @@ def get(tx: Tx, batch_id: int) -> Row | None:
 
 
 def lock(tx: Tx, ids: Collection[int]) -> list[Row]:
-    return tx.rows("SELECT * FROM {batches:PRIMARY} WHERE id IN (??) ORDER BY id {for_update}", ids)
+    rows = tx.rows("SELECT * FROM {batches:PRIMARY} WHERE id IN (??) ORDER BY id {for_update}", ids)
+    if tx.dialect.is_cluster:
+        keys.enter_gates(tx, {f"batch {row['id']}" for row in rows})
+    return rows
 
 
 def update(tx: Tx, batch_id: int, values: Mapping[str, Any]) -> None:

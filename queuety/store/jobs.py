@@ -56,7 +56,8 @@ def open_twin(tx: Tx, handler: str, payload_hash: str) -> int | None:
 
 
 def exists(tx: Tx, job_id: int) -> bool:
-    return bool(tx.all("SELECT 1 FROM {jobs} WHERE id = ? {latest}", job_id))
+    """The lock keeps a purge from deleting the job before this transaction has added its dependant."""
+    return bool(tx.all("SELECT 1 FROM {jobs} WHERE id = ? {for_share}", job_id))
 
 
 def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:

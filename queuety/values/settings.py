@@ -47,5 +47,6 @@ class Settings:
     resource_queue_cost_budgets: Mapping[str, int] = field(default_factory=dict)
     resource_group_cost_budgets: Mapping[str, int] = field(default_factory=dict)
 
+    webhook_timeout: float = 5
     webhook_secret: str | None = field(default=None, repr=False)
     """Signs each webhook's body when set."""

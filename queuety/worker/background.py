@@ -26,6 +26,9 @@ class Background:
         self._stopping.set()
         if self._post.lasting:
             self._thread.join()
+        else:
+            for duty in (duty for duty in self._duties if duty.on_exit):
+                self._guarded(duty, duty.run)
         self._post.coordinator.tasks.close()
 
     def catch_up(self) -> None:

@@ -12,9 +12,9 @@ _THREADS = 4
 
 
 class TaskPool:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, threads: int = _THREADS) -> None:
         self._runtime = runtime
-        self._pool = ThreadPoolExecutor(_THREADS, "queuety-task")
+        self._pool = ThreadPoolExecutor(threads, "queuety-task")
         self._pending: set[Future[None]] = set()
 
     @property

@@ -1,6 +1,7 @@
 """The three ways in which a run ends, and whom that concerns: its parent, its children, its waiters and its hooks."""
 
 from .. import store
+from ..jobs.webhooks import Outbox
 from ..runtime.unit import Unit
 from ..values import limits
 from ..values.rows import Log, Task
@@ -23,6 +24,10 @@ def fail(unit: Unit, run: Run, message: str, *, job_id: int = 0, cause: hooks.Ca
     run.set(status=WorkflowStatus.FAILED, failed_at=unit.now, error_message=message)
     unit.changes.bury_open_jobs(run.id, message, unit.now)
     unit.changes.logs.append(Log("workflow_failed", job_id=job_id, workflow_id=run.id, error_message=message))
+    if "workflow.failed" in (outbox := unit.part(Outbox)).listeners:
+        handler = next((job.handler for job in store.jobs.find(unit.tx, [job_id])), None)
+        blame = {"job_id": job_id or None, "handler": handler}
+        outbox.send("workflow.failed", workflow_id=run.id, **blame, error_message=message)
     if cause == "deadline":
         run.log(unit, "workflow_deadline_exceeded")
     _stop(unit, run, cause)

@@ -2,12 +2,14 @@
 
 from .base import Duty, Post
 from .deadlines import Deadlines
+from .gate_sweeper import GateSweeper
 from .presence import Presence
 from .reconciler import Reconciler
 from .rescuer import Rescuer
-from .skipped_callbacks import SkippedCallbacks
 from .scheduler import Scheduler
+from .skipped_callbacks import SkippedCallbacks
 from .task_taker import TaskTaker
+from .webhook_sender import WebhookSender
 
 DUTIES: tuple[type[Duty], ...] = (
     Presence,
@@ -15,6 +17,8 @@ DUTIES: tuple[type[Duty], ...] = (
     Deadlines,
     SkippedCallbacks,
     TaskTaker,
+    WebhookSender,
+    GateSweeper,
     Scheduler,
     Reconciler,
 )

@@ -19,6 +19,8 @@ class Post(NamedTuple):
 class Duty(ABC):
     on_flush: ClassVar[bool] = False
     """Whether a flush also does this duty, again and again until `run` returns 0."""
+    on_exit: ClassVar[bool] = False
+    """Whether a worker that does not last, as with `work --once`, makes one pass of it as it ends."""
 
     def __init__(self, post: Post) -> None:
         self.post = post

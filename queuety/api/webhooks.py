@@ -1,0 +1,50 @@
+"""`app.webhooks`: URLs that are told when jobs end and workflows fail."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from .. import store
+from ..jobs.webhooks import EVENTS, forget_listeners
+from ..values import clock, limits, urls
+from ..values.errors import InvalidArgument
+from .checks import row_id
+from .hub import Hub
+
+
+@dataclass(frozen=True)
+class Webhook:
+    """A row of `webhooks`."""
+
+    id: int
+    event: str
+    url: str
+    """With any password masked."""
+    created_at: datetime
+
+
+class Webhooks:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    def add(self, event: str, url: str) -> int:
+        """Have workers POST each such event to an http or https URL, and return the webhook's id."""
+        if event not in EVENTS:
+            raise InvalidArgument(f"There is no event {event!r:.80}. Use {', '.join(EVENTS)}.")
+        url = limits.text(url, "URL", urls.LONGEST)
+        urls.http_url(url)
+        webhook_id = self._hub.runtime.transact(lambda unit: store.webhooks.add(unit.tx, event, url, unit.now))
+        forget_listeners(self._hub.runtime)
+        return webhook_id
+
+    def remove(self, webhook_id: int) -> bool:
+        """Remove a webhook, with whatever is still to be sent to it, and tell whether there was one."""
+        existed = self._hub.runtime.db.write(lambda tx: store.webhooks.remove(tx, row_id(webhook_id)))
+        forget_listeners(self._hub.runtime)
+        return existed
+
+    def list(self) -> list[Webhook]:
+        rows = self._hub.runtime.db.read(store.webhooks.every)
+        return [
+            Webhook(row["id"], row["event"], urls.without_password(row["url"]), clock.all_aware(row)["created_at"])
+            for row in rows
+        ]

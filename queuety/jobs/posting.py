@@ -1,0 +1,82 @@
+"""One HTTP request for a webhook. It follows no redirect and reads no body, and it ends within its timeout."""
+
+import base64
+import hmac
+import socket
+import ssl
+import threading
+from contextlib import closing, suppress
+from functools import cache
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import NamedTuple
+from urllib.parse import SplitResult, quote, unquote, urlunsplit
+
+from ..values import urls
+from ..values.errors import InvalidArgument
+from ..values.settings import Settings
+from ..values.version import VERSION
+
+_WORTH_RETRYING = (408, 425, 429)
+_URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
+
+
+class Refusal(NamedTuple):
+    cause: str
+    is_final: bool
+
+
+def post(url: str, body: bytes, delivery_id: int, settings: Settings) -> Refusal | None:
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"Queuety/{VERSION}",
+        "X-Queuety-Delivery": str(delivery_id),
+    }
+    if settings.webhook_secret:
+        headers["X-Queuety-Signature"] = "sha256=" + hmac.digest(settings.webhook_secret.encode(), body, "sha256").hex()
+    try:
+        parts = urls.http_url(url.strip())  # PHP stores any text.
+        status = _request(parts, body, headers, settings.webhook_timeout)
+    except (InvalidArgument, UnicodeError) as error:
+        return Refusal(str(error), True)
+    except (OSError, HTTPException) as error:
+        return Refusal(f"{error!r:.200}", False)
+    if 200 <= status < 300:
+        return None
+    return Refusal(f"{parts.hostname} answered {status}.", status < 500 and status not in _WORTH_RETRYING)
+
+
+def _request(url: SplitResult, body: bytes, headers: dict[str, str], timeout: float) -> int:
+    if url.username is not None:
+        credentials = unquote(f"{url.username}:{url.password or ''}").encode()
+        headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+    with closing(_connection(url, timeout)) as connection:
+        # A socket's timeout is for each read, so a server that drips its answer could hold the thread for ever.
+        deadline = threading.Timer(timeout, _hang_up, [connection])
+        deadline.start()
+        try:
+            target = quote(urlunsplit(("", "", url.path or "/", url.query, "")), safe=_URL_PUNCTUATION)
+            connection.connect()
+            if deadline.finished.is_set():
+                raise TimeoutError("timed out")
+            connection.request("POST", target, body, headers)
+            with connection.getresponse() as response:
+                return response.status
+        finally:
+            deadline.cancel()
+
+
+def _connection(url: SplitResult, timeout: float) -> HTTPConnection:
+    if url.scheme == "https":
+        return HTTPSConnection(url.hostname or "", url.port or 443, timeout=timeout, context=_tls())
+    return HTTPConnection(url.hostname or "", url.port or 80, timeout=timeout)
+
+
+def _hang_up(connection: HTTPConnection) -> None:
+    if open_socket := connection.sock:
+        with suppress(OSError):
+            open_socket.shutdown(socket.SHUT_RDWR)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()

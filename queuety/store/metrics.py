@@ -1,0 +1,37 @@
+"""Figures from the `logs` table. The database does the sums, and returns one row for each handler."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from .tx import Tx
+
+
+class Totals(NamedTuple):
+    handler: str
+    completed: int
+    failed: int
+    timed: int
+    """The completed attempts that have a duration."""
+    total_ms: int
+    p95_ms: int
+
+
+def by_handler(tx: Tx, since: datetime, handler: str | None) -> list[Totals]:
+    # Only the distinct durations are sorted, not the rows.
+    histogram = (
+        "SELECT handler, CASE WHEN event = 'completed' THEN duration_ms END AS ms,"
+        " SUM(event = 'completed') AS completed, SUM(event <> 'completed') AS failed,"
+        " SUM(event = 'completed' AND duration_ms IS NOT NULL) AS timed"
+        " FROM {logs} WHERE created_at >= ? AND event IN ('completed', 'failed', 'buried')"
+        f"{'' if handler is None else ' AND handler = ?'} GROUP BY handler, ms"
+    )
+    ranked = (
+        "SELECT h.*, SUM(timed) OVER (PARTITION BY handler ORDER BY ms) AS so_far,"
+        f" SUM(timed) OVER (PARTITION BY handler) AS in_all FROM ({histogram}) h"
+    )
+    sql = (
+        "SELECT handler, SUM(completed), SUM(failed), SUM(timed), SUM(ms * timed),"
+        f" MIN(CASE WHEN so_far * 100 >= in_all * 95 THEN ms END) FROM ({ranked}) r GROUP BY handler ORDER BY handler"
+    )
+    rows = tx.all(sql, since, *([] if handler is None else [handler]))
+    return [Totals(name, *(int(number or 0) for number in numbers)) for name, *numbers in rows]

@@ -1,0 +1,138 @@
+"""Finds and deletes old rows, a page at a time. Rows are found without locks, and deleted by primary key."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from . import flows
+from .jobs import OPEN
+from .tx import Tx
+
+PAGE = 1000
+
+_LIVE = "status NOT IN ('completed', 'cancelled')"  # A failed run can be retried.
+_OF_LIVE_RUN = f"EXISTS (SELECT 1 FROM {{workflows}} w WHERE w.id = t.workflow_id AND w.{_LIVE})"
+_SIDE_TABLES = {
+    "jobs": "workflow_id",
+    "logs": "workflow_id",
+    "workflow_events": "workflow_id",
+    "signals": "workflow_id",
+    "artifacts": "workflow_id",
+    "chunks": "workflow_id",
+    "workflow_dependencies": "waiting_workflow_id",
+}
+
+
+class Rule(NamedTuple):
+    """Which rows of a table, called `t`, may go."""
+
+    table: str
+    old: str
+    """Takes the cut-off, and can be answered from an index alone."""
+    needed: Sequence[str]
+    """A row stays if any of these holds."""
+
+
+JOBS = Rule(
+    "jobs",
+    "t.status = 'completed' AND t.completed_at < ?",
+    [
+        _OF_LIVE_RUN,
+        "EXISTS (SELECT 1 FROM {batches} b WHERE b.id = t.batch_id AND b.finished_at IS NULL)",
+        "EXISTS (SELECT 1 FROM {jobs} d WHERE d.depends_on = t.id AND d.status <> 'completed')",
+    ],
+)
+LOGS = Rule("logs", "t.created_at < ?", [_OF_LIVE_RUN])
+EVENTS = Rule("workflow_events", "t.created_at < ?", [_OF_LIVE_RUN])
+BATCHES = Rule(
+    "batches",
+    "t.finished_at < ?",
+    [
+        "EXISTS (SELECT 1 FROM {py_callbacks} c WHERE c.batch_id = t.id)",
+        # Only its row keeps the jobs of a cancelled batch from running.
+        f"EXISTS (SELECT 1 FROM {{jobs:idx_batch}} WHERE batch_id = t.id AND {OPEN})",
+    ],
+)
+WORKFLOWS = Rule(
+    "workflows",
+    "t.status = 'completed' AND t.completed_at < ?",
+    [
+        "EXISTS (SELECT 1 FROM {workflow_dispatch_keys} k WHERE k.workflow_id = t.id)",
+        f"EXISTS (SELECT 1 FROM {{workflows}} p WHERE p.id = t.parent_workflow_id AND p.{_LIVE})",
+        f"EXISTS (SELECT 1 FROM {{workflows}} c WHERE c.parent_workflow_id = t.id AND c.{_LIVE})",
+        "EXISTS (SELECT 1 FROM {workflow_dependencies} d JOIN {workflows} w ON w.id = d.waiting_workflow_id"
+        f" WHERE d.dependency_workflow_id = t.id AND w.{_LIVE})",
+        "EXISTS (SELECT 1 FROM {jobs} j JOIN {jobs} d ON d.depends_on = j.id"
+        " WHERE j.workflow_id = t.id AND d.status <> 'completed')",
+    ],
+)
+
+
+def span(tx: Tx, rule: Rule, cutoff: datetime) -> range:
+    """The ids among which the old rows are."""
+    ((first, last),) = tx.all(f"SELECT MIN(id), MAX(id) FROM {{{rule.table}}} t WHERE {rule.old}", cutoff)
+    return range(0) if first is None else range(first, last + 1)
+
+
+def page(tx: Tx, rule: Rule, cutoff: datetime, ids: range) -> list[int]:
+    """The first old rows among `ids`."""
+    sql = f"SELECT id FROM {{{rule.table}}} t WHERE id BETWEEN ? AND ? AND {rule.old} ORDER BY id LIMIT {PAGE}"
+    return tx.column(sql, ids.start, ids.stop - 1, cutoff)
+
+
+def delete(tx: Tx, rule: Rule, cutoff: datetime, ids: Collection[int]) -> list[int]:
+    """Delete those of these rows that are old and not needed, and return their ids."""
+    # The check follows the lock, so it sees whatever came to depend on a row before that.
+    locked = tx.column(f"SELECT id FROM {{{rule.table}:PRIMARY}} WHERE id IN (??) {{skip_locked}}", ids)
+    unneeded = "".join(f" AND NOT {condition}" for condition in rule.needed)
+    free = tx.column(f"SELECT id FROM {{{rule.table}}} t WHERE id IN (??) AND {rule.old}{unneeded}", locked, cutoff)
+    _delete(tx, rule.table, free)
+    return free
+
+
+def counted_by_rates(tx: Tx, ids: Collection[int], handler: str, since: datetime) -> list[int]:
+    sql = "SELECT id FROM {logs:PRIMARY} WHERE id IN (??) AND handler = ? AND event = 'completed' AND created_at >= ?"
+    return tx.column(sql, ids, handler, since)
+
+
+def runs_that_wait(tx: Tx, after: int, limit: int) -> list[int]:
+    """Live runs that may have a step that waits for other runs."""
+    sql = f"SELECT id FROM {{workflows}} WHERE id > ? AND {_LIVE} AND INSTR(state, 'wait_for_workflows') > 0"
+    return tx.column(sql + " ORDER BY id LIMIT ?", after, limit)
+
+
+def delete_side_rows(tx: Tx, workflow_ids: Collection[int]) -> bool:
+    """Delete a page of what belonged to these runs. Tells whether there may be more."""
+    for table, column in _SIDE_TABLES.items():
+        if ids := tx.column(f"SELECT id FROM {{{table}}} WHERE {column} IN (??) LIMIT {PAGE}", workflow_ids):
+            _delete(tx, table, ids)
+            return True
+    return False
+
+
+def delete_own_rows(tx: Tx, workflow_ids: Collection[int]) -> None:
+    """The tables that have no `id` to page by. Each run is deleted from them in one go."""
+    tx.execute("DELETE FROM {py_items} WHERE workflow_id IN (??)", workflow_ids)
+    flows.delete(tx, workflow_ids)
+
+
+def with_own_rows(tx: Tx, workflow_ids: Collection[int]) -> list[int]:
+    sql = "SELECT workflow_id FROM {py_flows} WHERE workflow_id IN (??) UNION SELECT workflow_id FROM {py_items}"
+    return tx.column(sql + " WHERE workflow_id IN (??)", workflow_ids, workflow_ids)
+
+
+def old_gates(tx: Tx, cutoff: datetime) -> list[str]:
+    return tx.column(f"SELECT gate FROM {{py_gates:idx_used}} WHERE used_at < ? LIMIT {PAGE}", cutoff)
+
+
+def delete_gates(tx: Tx, gates: Collection[str], cutoff: datetime) -> int:
+    sql = "SELECT gate FROM {py_gates:PRIMARY} WHERE gate IN (??) AND used_at < ? {skip_locked}"
+    free = tx.column(sql, gates, cutoff)
+    return tx.execute("DELETE FROM {py_gates} WHERE gate IN (??)", free) if free else 0
+
+
+def _delete(tx: Tx, table: str, ids: Collection[int]) -> None:
+    if ids:
+        # A DELETE of one table takes no index hint, and on a small table it would scan and lock every row.
+        target = f"{{{table}}} FROM {{{table}:PRIMARY}}" if tx.dialect.is_server else f"FROM {{{table}}}"
+        tx.execute(f"DELETE {target} WHERE id IN (??)", ids)

@@ -1,0 +1,118 @@
+"""Purging, and the metrics that are read from what is kept."""
+
+from dataclasses import astuple
+
+import pytest
+
+import queuety
+from queuety.store import retention
+from queuety.values import clock
+from queuety.values.rows import Log
+from queuety.worker.duties import GateSweeper, Post
+from tests.support import rows
+
+DAY = 86400
+
+
+@pytest.fixture
+def ping(app):
+    app.step(name="step")(lambda state: queuety.current().put_artifact("note", "text"))
+    return app.job(name="ping")(lambda: None)
+
+
+def column(url, table, name="id"):
+    return sorted({row[name] for row in rows(url, f"SELECT {name} FROM wp_queuety_{table}")})
+
+
+def test_jobs_go_in_pages_and_by_age(app, ping, database_url):
+    app.jobs.dispatch_many([ping.prepare()] * (retention.PAGE + 5))
+    app.flush()
+    app.jobs.bury(buried := ping.dispatch())
+    clock.advance(6 * DAY)
+    recent = ping.dispatch()
+    app.flush()
+    assert app.jobs.purge() == 0
+    clock.advance(2 * DAY)
+    seen = []
+    assert app.jobs.purge(on_progress=seen.append) == retention.PAGE + 5
+    assert (seen, column(database_url, "jobs")) == ([retention.PAGE, retention.PAGE + 5], [buried, recent])
+    assert app.jobs.purge_logs(7) == 2 * (retention.PAGE + 5)
+    with pytest.raises(queuety.InvalidArgument, match="older_than_days"):
+        app.jobs.purge(-1)
+
+
+def test_what_dependants_batches_and_live_runs_need_stays(app, ping, database_url):
+    ping.options(after=ping.dispatch(), delay=9 * DAY).dispatch()
+    app.batches.create([ping.prepare(), ping.options(delay=9 * DAY).prepare()]).dispatch()
+    run_id = app.workflow("w").then("step").wait_for_signal("go").dispatch()
+    app.flush()
+    clock.advance(8 * DAY)
+    assert (app.jobs.purge(), app.workflows.purge_events(), app.batches.purge(), app.workflows.purge()) == (0, 0, 0, 0)
+    assert app.jobs.purge_logs() == 4
+    clock.advance(2 * DAY)
+    app.signal(run_id, "go")
+    app.flush()
+    clock.advance(8 * DAY)
+    assert min(app.jobs.purge(), app.workflows.purge_events(), app.batches.purge()) > 0
+    assert [column(database_url, table) for table in ("jobs", "workflow_events", "batches")] == [[], [], []]
+
+
+def test_a_cancelled_batch_stays_until_its_jobs_are_buried(app, ping):
+    app.batches.cancel(app.batches.create([ping.prepare()]).dispatch())
+    clock.advance(8 * DAY)
+    assert app.batches.purge() == 0
+    app.flush()
+    assert app.batches.purge() == 1
+
+
+def test_logs_that_a_rate_limit_counts_stay(app):
+    app.job(name="monthly", rate_limit=(1, 30 * DAY))(lambda: None).dispatch()
+    app.flush()
+    clock.advance(8 * DAY)
+    app.jobs.purge_logs()
+    assert [entry.event for entry in app.jobs.logs()] == ["completed"]
+
+
+def test_a_run_goes_with_its_rows_unless_it_is_keyed_or_awaited(app, ping, database_url):
+    work = app.workflow("w").then("step")
+    plain = work.wait_for_signal("go").dispatch()
+    app.signal(plain, "go")
+    keyed, awaited, awaited_later = work.idempotency_key("k").dispatch(), work.dispatch(), work.dispatch()
+    slow = app.workflow("slow").wait_for_signal("go").dispatch()
+    waiter = app.workflow("waiter").wait_for_workflows([awaited, slow]).wait_for_workflow("other")
+    waiter_id = waiter.dispatch({"other": awaited_later})
+    app.flush()
+    clock.advance(8 * DAY)
+    assert app.workflows.purge() == 1
+    assert column(database_url, "workflows") == [keyed, awaited, awaited_later, slow, waiter_id]
+    for table in ("jobs", "logs", "workflow_events", "signals", "artifacts"):
+        assert plain not in column(database_url, table, "workflow_id")
+    assert keyed in column(database_url, "artifacts", "workflow_id")
+    app.signal(slow, "go")
+    app.flush()
+    assert app.workflow_status(waiter_id).status == "completed"
+
+
+def test_idle_gates_are_swept(app, ping, server_url):
+    sweeper = GateSweeper(Post(app._hub.runtime, None, True))
+    app.dispatch("old", unique=True)
+    clock.advance(2 * 3600)
+    app.dispatch("new", unique=True)
+    assert (sweeper.run(), len(column(server_url, "py_gates", "gate"))) == (1, 1)
+
+
+def test_metrics_follow_the_plugins_formulas(app):
+    def write(*logs):
+        app._hub.runtime.transact(lambda unit: unit.changes.logs.extend(logs))
+
+    write(Log("completed", "a", duration_ms=9999))
+    clock.advance(3700)
+    write(*(Log("completed", "a", duration_ms=ms) for ms in [*range(1, 21), 20]), Log("completed", "a"))
+    write(Log("failed", "a", duration_ms=500), Log("buried", "a"), Log("started", "a"), Log("buried", "b"))
+    assert [astuple(each) for each in app.jobs.metrics()] == [
+        ("a", 22, 2, 10.95, 20, 0.0833, 22 / 60),
+        ("b", 0, 1, 0, 0, 1, 0),
+    ]
+    write(*(Log("completed", "c", duration_ms=ms) for ms in range(1, 101)))
+    assert [each.p95_ms for each in app.jobs.metrics(120, handler="c")] == [95]
+    assert app.jobs.metrics(handler="nobody") == []
