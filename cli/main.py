@@ -25,6 +25,8 @@ COMMANDS = {
     "Working": {
         "work": ("work:work", "Run jobs until stopped."),
         "flush": ("work:flush", "Run jobs until none is due."),
+        "dashboard": ("dashboard:dashboard", "Serve the web dashboard."),
+        "health": ("dashboard:health", "Check the database and the worker, for a container."),
     },
     "Jobs and queues": {
         "dispatch": ("jobs:dispatch", "Queue a job."),
@@ -44,6 +46,10 @@ COMMANDS = {
     },
     "Workflows and more": {
         "workflow": ("workflow:workflow", "Start, inspect and steer workflows."),
+        "batch": ("batch:batch", "Inspect and cancel batches."),
+        "machine": ("machine:machine", "Inspect and steer state machines."),
+        "schedule": ("schedule:schedule", "Manage recurring jobs."),
+        "webhook": ("webhook:webhook", "Manage webhooks."),
         "flow": ("flow:flow", "Check, run and inspect graph flows."),
     },
 }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..jobs.attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
 from ..runtime.core import Runtime
+from ..runtime.tracing import TRACE_KEY
 from ..runtime.unit import Unit
 from ..values import clock
 from ..values.errors import JobTimeout
@@ -51,6 +52,7 @@ class FlowAttempt(Attempt):
                 attempt.is_ready = run.status is WorkflowStatus.RUNNING
                 attempt.is_ours = all(name in unit.registry for name in run.step.hooks())
                 attempt.problem = attempt.problem or run.problem
+                attempt.trace_parent = run.note(TRACE_KEY)
         return attempts
 
     @classmethod

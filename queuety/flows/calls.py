@@ -55,6 +55,8 @@ def call(attempt: Attempt, work: Work) -> Result | Snooze | None:
     function = partial(lambda: resolve(handler.function(**params)))
     for middleware in reversed(handler.middleware):
         function = partial(middleware, current, function)
+    if tracer := attempt.runtime.registry.tracer:
+        function = partial(tracer.around, current, None, function)
     token = in_hand.set(current)
     try:
         returned = function()

@@ -14,6 +14,7 @@ from ..values.options import NO_OPTIONS, JobOptions
 from ..values.rows import Timetable
 from ..values.settings import Settings
 from .calling import resolve
+from .tracing import Tracer
 
 Kind = Literal["job", "step", "item", "hook", "action", "node"]
 
@@ -60,6 +61,7 @@ class Registry:
         self._names: dict[Any, str] = {}
         self.middleware: list[Middleware] = []
         """Wraps every attempt, the first outermost."""
+        self.tracer: Tracer | None = None
         self.schedules: dict[str, Callable[[Settings], Timetable]] = {}
         """What `@app.schedule` has declared, by handler."""
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from .. import store
 from ..jobs.attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
 from ..jobs.current import Current
+from ..runtime import tracing
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit
 from ..values import phpjson
@@ -74,6 +75,7 @@ class StepAttempt(Attempt):
         self.is_obsolete = self.step.index != run.current_step
         self.state_text, self.rewound = run.public_text, run.note("rewound")
         self.weight = len(self.state_text)
+        self.trace_parent = run.note(tracing.TRACE_KEY)
         self.problem = self.problem or run.problem
         if not run.problem:
             self.step.prepare(unit, run, self)

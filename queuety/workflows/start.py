@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from .. import store
+from ..runtime.tracing import TRACE_KEY, Tracer
 from ..runtime.unit import Unit
 from ..values import limits, phpjson, stored_options
 from ..values.errors import BudgetExceeded, InvalidArgument
@@ -100,6 +101,8 @@ def private_state(bundle: dict[str, Any], key: str | None = None, *, built: bool
 
 def insert(unit: Unit, bundle: dict[str, Any], state: dict[str, Any], **columns: Any) -> Run:
     """Insert a run's row, at once, since others need its id. Nothing moves it until `launch`."""
+    if tracer := unit.registry.tracer:
+        state = _traced(unit, tracer, bundle, state, columns.get("parent_workflow_id"))
     deadline = stored_options.whole(state.get("_deadline_seconds"), 0, limits.SECONDS)
     values: dict[str, Any] = {
         "name": _name(bundle)[: limits.NAME],
@@ -125,6 +128,16 @@ def launch(unit: Unit, run: Run) -> None:
 def inherited_notes(parent: Run) -> dict[str, Any]:
     """A child is Python's work if its parent is."""
     return {NOTES: {"dispatched": True}} if parent.note("dispatched") else {}
+
+
+def _traced(
+    unit: Unit, tracer: Tracer, bundle: dict[str, Any], state: dict[str, Any], parent_id: int | None
+) -> dict[str, Any]:
+    """The state with a trace context in its notes. A child's continues the trace of its parent."""
+    parent_id = parent_id or stored_options.whole(state.get("_started_by_workflow_id"), 1)
+    parent = unit.part(Runs).peek([parent_id]).get(parent_id) if parent_id else None
+    context = tracer.dispatching(unit, _name(bundle), _queue(bundle), parent and parent.note(TRACE_KEY))
+    return state | {NOTES: phpjson.as_map(state.get(NOTES)) | {TRACE_KEY: context}} if context else state
 
 
 def _hook(reference: Any, built: bool) -> Any:

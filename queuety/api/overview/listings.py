@@ -1,0 +1,113 @@
+"""Pages of jobs, runs, gates, batches and schedules."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from ... import store
+from ...runtime.unit import Unit
+from ...store import overview_pages as pages
+from ...values import phpjson, stored_options
+from ...values.errors import NotFound
+from ...values.rows import Row
+from ...values.statuses import JobStatus, WorkflowStatus
+from ...workflows.run import Run, public
+from ...workflows.steps.signal_wait import SignalWait
+from ..checks import member
+from .paging import PAGE_SIZE, Page, search
+
+GATES_PER_PAGE = 20
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A run that waits for a person."""
+
+    run_id: int
+    run_name: str
+    step: int
+    label: str
+    kind: str
+    """`approval`, `decision` or `input`."""
+    since: datetime
+    state: dict[str, Any]
+
+
+def jobs(unit: Unit, filters: Mapping[str, Any], before: int | None) -> Page[Row]:
+    """`filters` are by `status`, `queue`, `handler`, `workflow_id` and `batch_id`. None is no filter."""
+    given = {column: value for column, value in filters.items() if value is not None}
+    if "status" in given:
+        member(JobStatus, given["status"])
+    return search(partial(pages.job_ids, unit.tx, given), lambda ids, n: pages.jobs(unit.tx, ids, given, n), before)
+
+
+def runs(
+    unit: Unit,
+    before: int | None,
+    *,
+    status: str | None = None,
+    name: str | None = None,
+    version: str | None = None,
+    key: str | None = None,
+    size: int = PAGE_SIZE,
+) -> Page[Row]:
+    """`name` is any part of a name. The others must match in full."""
+    status = status and member(WorkflowStatus, status)
+    piece = version and phpjson.encode({"_definition_version": version})[1:-1]
+    matching = partial(pages.runs, unit.tx, status=status, name=name, state_has=piece)
+    if key is None:
+        page = search(partial(pages.run_ids, unit.tx, status), matching, before, size)
+    else:
+        run_id = store.keys.workflow_of(unit.tx, key)
+        page = Page(matching([run_id], 1) if run_id else [])
+    return page.with_items(run_lines(unit, page.items))
+
+
+def run_lines(unit: Unit, rows: list[Row]) -> list[Row]:
+    """Adds what the state tells, unless that is too large for a listing."""
+    keys, lines = pages.run_keys(unit.tx, [row["id"] for row in rows]), []
+    for row in rows:
+        run = Run.from_row(row | {"state": row["state"] or "[]"})
+        version = stored_options.name(run.state.get("_definition_version"))
+        name = None if run.step.name == str(run.current_step) else run.step.name
+        lines.append(row | {"state": None, "key": keys.get(run.id), "version": version, "step_name": name})
+    return lines
+
+
+def gate_ids(unit: Unit, before: int | None) -> Page[int]:
+    def matching(ids: Sequence[int], limit: int) -> list[Row]:
+        return [{"id": each} for each in pages.runs_at_gates(unit.tx, ids, limit)]
+
+    waiting = partial(pages.run_ids, unit.tx, WorkflowStatus.WAITING_FOR_SIGNAL.value)
+    page = search(waiting, matching, before, GATES_PER_PAGE)
+    return page.with_items([row["id"] for row in page.items])
+
+
+def gates(unit: Unit, before: int | None) -> Page[Gate]:
+    page = gate_ids(unit, before)
+    rows = filter(None, (store.workflows.get(unit.tx, each) for each in page.items))
+    return page.with_items([gate for row in rows if (gate := gate_of(unit, Run.from_row(row), row["started_at"]))])
+
+
+def gate_of(unit: Unit, run: Run, started_at: datetime) -> Gate | None:
+    kind = run.step.text("human_wait")
+    if run.status is not WorkflowStatus.WAITING_FOR_SIGNAL or not isinstance(run.step, SignalWait) or kind is None:
+        return None
+    since = pages.last_event_at(unit.tx, run.id) or started_at
+    return Gate(run.id, run.name, run.current_step, run.step.label, kind, since, public(run.state))
+
+
+def batches(unit: Unit, before: int | None) -> Page[Row]:
+    return search(partial(pages.ids, unit.tx, "batches", {}), partial(pages.batches, unit.tx), before)
+
+
+def batch(unit: Unit, batch_id: int) -> Row:
+    if rows := pages.batches(unit.tx, [batch_id], 1):
+        return rows[0]
+    raise NotFound(f"There is no batch {batch_id}.")
+
+
+def schedules(unit: Unit, before: int | None) -> Page[Row]:
+    return search(partial(pages.ids, unit.tx, "schedules", {}), partial(pages.schedules, unit.tx), before)

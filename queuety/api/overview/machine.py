@@ -1,0 +1,65 @@
+"""State machines: a page of them, and one as a graph of its states."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from ... import store
+from ...machines import definition
+from ...machines.machine import missing
+from ...runtime.unit import Unit
+from ...store import overview_pages as pages
+from ...values import phpjson
+from ...values.rows import Row
+from ...values.statuses import MachineStatus
+from ..checks import member
+from .flow import MOST_NODES, MOST_ROUTES, GraphNode, Route
+from .paging import Page, search
+
+_ENDS = ("completed", "failed", "cancelled")
+
+
+@dataclass(frozen=True)
+class MachineView:
+    row: Row
+    data: Any
+    events: list[str]
+    """Those that its present state takes."""
+    nodes: list[GraphNode]
+    routes: list[Route]
+    state_count: int
+
+
+def listing(unit: Unit, status: str | None, before: int | None) -> Page[Row]:
+    matching = partial(pages.machines, unit.tx, status=status and member(MachineStatus, status))
+    return search(partial(pages.ids, unit.tx, "state_machines", {}), matching, before)
+
+
+def view(unit: Unit, machine_id: int) -> MachineView:
+    row = store.machines.get(unit.tx, machine_id)
+    if row is None:
+        raise missing(machine_id)
+    defined, here = definition.read(row["definition"]), row["current_state"]
+    names = dict.fromkeys([defined.initial or here, here, *defined.states])
+    states = [defined.state(name) for name in islice(names, MOST_NODES)]
+    shown, standing = {state.name for state in states}, row["status"] if row["status"] in _ENDS else "current"
+    routes = (
+        Route(state.name, each.target, each.event, each.guard.name if each.guard else "")
+        for state in states
+        for each in state.transitions
+        if each.target in shown
+    )
+    return MachineView(
+        row,
+        phpjson.decode_or_text(row["state"]) or {},
+        defined.state(here).events,
+        [_node(state, standing if state.name == here else None) for state in states],
+        list(islice(routes, MOST_ROUTES)),
+        len(names),
+    )
+
+
+def _node(state: definition.State, status: str | None) -> GraphNode:
+    kind = "action" if state.action else f"ends as {state.terminal_status}" if state.terminal_status else "waits"
+    return GraphNode(state.name, kind, state.action.name if state.action else "", status=status)

@@ -1,0 +1,156 @@
+"""Each change that the dashboard offers: its path, and the call that makes it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..values.errors import InvalidArgument
+from ..workflows.budgets import LIMITS
+from .params import Params
+from .site import Site
+
+
+class Done(NamedTuple):
+    message: str
+    path: str
+    """Where a browser without scripts goes next."""
+
+
+Action = Callable[[Site, Params], Done]
+
+ACTIONS: dict[str, Action] = {}
+
+
+def _at(path: str) -> Callable[[Action], Action]:
+    return lambda action: ACTIONS.setdefault(path, action)
+
+
+def _run(form: Params, what: str) -> Done:
+    return Done(f"Workflow #{form.id} {what}.", f"/workflows/{form.id}")
+
+
+def _machine(form: Params, what: str) -> Done:
+    return Done(f"Machine #{form.id} {what}.", f"/machines/{form.id}")
+
+
+def _answer(form: Params, note_key: str) -> Any:
+    """The JSON in `data`, with the plain text of `note` added to it."""
+    data, note = form.json("data"), form.text("note")
+    if note is None:
+        return data
+    if not isinstance(data, dict | None):
+        raise InvalidArgument("To go with a note, the data must be a JSON object.")
+    return (data or {}) | {note_key: note}
+
+
+@_at("/workflows/{id}/approve")
+def approve(site: Site, form: Params) -> Done:
+    site.app.workflows.approve(form.id, _answer(form, "note"), step=form.required_number("step"))
+    return _run(form, "is approved")
+
+
+@_at("/workflows/{id}/reject")
+def reject(site: Site, form: Params) -> Done:
+    signal = site.app.workflows.reject(form.id, _answer(form, "reason"), step=form.required_number("step"))
+    return _run(form, "is rejected" if signal else "is rejected, and so cancelled")
+
+
+@_at("/workflows/{id}/input")
+def submit_input(site: Site, form: Params) -> Done:
+    form.required("data")
+    site.app.workflows.submit_input(form.id, form.json("data"), step=form.required_number("step"))
+    return _run(form, "has its input")
+
+
+@_at("/workflows/{id}/signal")
+def signal(site: Site, form: Params) -> Done:
+    site.app.workflows.signal(form.id, form.required("name"), form.json("data"))
+    return _run(form, "has the signal")
+
+
+@_at("/workflows/{id}/pause")
+def pause_run(site: Site, form: Params) -> Done:
+    return _run(form, "is paused" if site.app.workflows.pause(form.id) else "was not running, so nothing has changed")
+
+
+@_at("/workflows/{id}/resume")
+def resume_run(site: Site, form: Params) -> Done:
+    site.app.workflows.resume(form.id)
+    return _run(form, "is running again")
+
+
+@_at("/workflows/{id}/retry")
+def retry_run(site: Site, form: Params) -> Done:
+    site.app.workflows.retry(form.id, **{name: form.number(name) for name in LIMITS})
+    return _run(form, "is running again")
+
+
+@_at("/workflows/{id}/cancel")
+def cancel_run(site: Site, form: Params) -> Done:
+    site.app.workflows.cancel(form.id, reason=form.text("reason"), force=bool(form.text("force")))
+    return _run(form, "is cancelled")
+
+
+@_at("/jobs/{id}/retry")
+def retry_job(site: Site, form: Params) -> Done:
+    site.app.jobs.retry(form.id)
+    return Done(f"Job #{form.id} is due now.", f"/jobs/{form.id}")
+
+
+@_at("/jobs/{id}/bury")
+def bury_job(site: Site, form: Params) -> Done:
+    site.app.jobs.bury(form.id)
+    return Done(f"Job #{form.id} is buried.", f"/jobs/{form.id}")
+
+
+@_at("/queues/pause")
+def pause_queue(site: Site, form: Params) -> Done:
+    site.app.jobs.pause(form.required("queue"))
+    return Done(f"The queue {form.text('queue')} is paused.", "/")
+
+
+@_at("/queues/resume")
+def resume_queue(site: Site, form: Params) -> Done:
+    site.app.jobs.resume(form.required("queue"))
+    return Done(f"The queue {form.text('queue')} is open again.", "/")
+
+
+@_at("/batches/{id}/cancel")
+def cancel_batch(site: Site, form: Params) -> Done:
+    was_open = site.app.batches.cancel(form.id, force=bool(form.text("force")))
+    return Done(f"Batch #{form.id} {'is cancelled' if was_open else 'had already ended'}.", f"/batches/{form.id}")
+
+
+@_at("/schedules/pause")
+def pause_schedule(site: Site, form: Params) -> Done:
+    site.app.schedules.disable(form.required("handler"))
+    return Done(f"The schedule of {form.text('handler')} is paused.", "/schedules")
+
+
+@_at("/schedules/resume")
+def resume_schedule(site: Site, form: Params) -> Done:
+    site.app.schedules.enable(form.required("handler"))
+    return Done(f"The schedule of {form.text('handler')} is on again.", "/schedules")
+
+
+@_at("/machines/{id}/send")
+def send_event(site: Site, form: Params) -> Done:
+    site.app.machines.send(form.id, form.required("event"), form.json("data"))
+    return _machine(form, "has the event")
+
+
+@_at("/machines/{id}/retry")
+def retry_machine(site: Site, form: Params) -> Done:
+    site.app.machines.retry(form.id)
+    return _machine(form, "is running again")
+
+
+@_at("/machines/{id}/cancel")
+def cancel_machine(site: Site, form: Params) -> Done:
+    site.app.machines.cancel(form.id)
+    return _machine(form, "is cancelled")
+
+
+@_at("/mend")
+def mend(site: Site, form: Params) -> Done:
+    site.checkup.mend()
+    return Done("What could be mended from here has been.", "/")

@@ -1,0 +1,81 @@
+"""Values as people read them. Each gives plain text, which the templates then escape, and each is bounded."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from ..api.overview.load import Count
+from ..values import clock
+
+
+def number(value: int | Count) -> str:
+    return f"{value.value:,}{'+' * value.is_capped}" if isinstance(value, Count) else f"{value:,}"
+
+
+def plural(value: int | Count, noun: str) -> str:
+    return f"{number(value)} {noun}{'' if value in (1, Count(1)) else 's'}"
+
+
+def span(seconds: float) -> str:
+    for size, name in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)} {name}"
+    return f"{int(seconds)} s"
+
+
+def milliseconds(value: int) -> str:
+    return f"{value} ms" if value < 1000 else f"{value / 1000:.1f} s" if value < 10_000 else span(value / 1000)
+
+
+def relative(moment: datetime) -> str:
+    seconds = (clock.now() - moment.replace(tzinfo=None)).total_seconds()
+    return "just now" if abs(seconds) < 2 else f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
+
+
+def size(value: int) -> str:
+    for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
+        if value >= unit:
+            return f"{value / unit:.1f}".removesuffix(".0") + f" {name}"
+    return f"{value} B"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def clip(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def as_json(value: Any, longest: int, indent: int | None = None) -> str:
+    """Stops writing at the limit, so a huge value costs no more than a small one."""
+    pieces, length = [], 0
+    for piece in json.JSONEncoder(ensure_ascii=False, indent=indent, default=str).iterencode(value):
+        pieces.append(piece[: longest + 1])
+        length += len(piece)
+        if length > longest:
+            break
+    return clip("".join(pieces), longest)
+
+
+def brief(value: Any, longest: int) -> str:
+    return clip(value, longest) if isinstance(value, str) and value else as_json(value, longest)
+
+
+def ceiling(value: int) -> int:
+    """The top of a chart's axis: a round number that has a whole half."""
+    unit = 10 ** (len(str(value)) - 1)
+    return next(int(step * unit) for step in (1, 2, 4, 6, 8, 10) if step * unit >= max(value, 2))
+
+
+def code_spans(text: str) -> list[tuple[str, bool]]:
+    """The pieces of a sentence, each with whether it stood in backticks."""
+    pieces = text.split("`")
+    return [(piece, place % 2 == 1) for place, piece in enumerate(pieces)] if len(pieces) % 2 else [(text, False)]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each
+    for each in (number, plural, span, milliseconds, relative, size, words, clip, as_json, brief, ceiling, code_spans)
+}

@@ -1,0 +1,40 @@
+"""Templates, and what they may call."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+import jinja2
+from starlette.requests import Request
+
+from ..values import clock
+from ..values.version import VERSION
+from . import formats
+from .access import base_of
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.filters |= formats.FILTERS
+
+
+def render(request: Request, template: str, context: Mapping[str, object]) -> bytes:
+    base = base_of(request)
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+
+    def link(to: str, /, **query: object) -> str:
+        text = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        return f"{base}{to}?{text}" if text else base + to
+
+    def here(**changes: object) -> str:
+        """This page with another query. Any change leads to the first page, unless it says otherwise."""
+        return link(path, **{**request.query_params, "before": None, **changes})
+
+    helpers = {"link": link, "here": here, "path": path, "query": request.query_params, "now": clock.now()}
+    return (
+        _environment.get_template(template).render({**context, **helpers, "version": VERSION}).encode(errors="replace")
+    )

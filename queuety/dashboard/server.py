@@ -1,0 +1,125 @@
+"""Ties pages and actions to HTTP."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from ..api.overview import load, read
+from ..telemetry import metrics
+from ..values import errors
+from . import rendering
+from .access import Access, base_of, guarded
+from .actions import ACTIONS, Action
+from .pages import PAGES, View
+from .params import Params
+from .site import Site
+
+if TYPE_CHECKING:
+    from ..app import Queuety
+
+MAX_FORM_BYTES = 2**20
+
+_STATUSES = (
+    (errors.NotFound, 404),
+    (errors.InvalidArgument, 400),
+    ((errors.InvalidState, errors.BudgetExceeded), 409),
+)
+
+
+def create_app(app: "Queuety", *, token: str, read_only: bool = False) -> Starlette:
+    """The dashboard of an app's database, to serve or to mount under any path. Every request needs `token`."""
+    endpoints = _Endpoints(app, Access(token), read_only)
+    routes = [
+        *(Route(path, endpoints.page(view)) for path, view in PAGES.items()),
+        *(Route(path, endpoints.action(action), methods=["POST"]) for path, action in ACTIONS.items()),
+        Route("/metrics", endpoints.metrics),
+        Route("/health", endpoints.health),
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+    ]
+    return Starlette(
+        routes=routes,
+        middleware=[Middleware(guarded, endpoints.access)],
+        exception_handlers={errors.QueuetyError: endpoints.error, HTTPException: endpoints.error},
+    )
+
+
+class _Endpoints:
+    def __init__(self, app: "Queuety", access: Access, read_only: bool) -> None:
+        self.access = access
+        self._site = Site(app)
+        self._read_only = read_only
+        self._metrics = metrics.database_registry(app)
+
+    def page(self, view: View) -> Callable[[Request], Response]:
+        def endpoint(request: Request) -> Response:
+            template, context = view(self._site, Params({**request.query_params, **request.path_params}))
+            return self._render(request, template, context)
+
+        return endpoint
+
+    def action(self, action: Action) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            if self._read_only:
+                raise HTTPException(403, "This dashboard is read-only.")
+            form = await _form(request)
+            if self.access.is_forged(request, form.get("form_key")):
+                raise HTTPException(403, "That did not come from one of this dashboard's pages. Reload, and try again.")
+            done = await run_in_threadpool(action, self._site, Params({**form, **request.path_params}))
+            if _wants_json(request):
+                return JSONResponse({"message": done.message})
+            return RedirectResponse(base_of(request) + done.path, 303)
+
+        return endpoint
+
+    def metrics(self, request: Request) -> Response:
+        body, media_type = metrics.exposition(self._metrics)
+        return Response(body, media_type=media_type)
+
+    def health(self, request: Request) -> Response:
+        try:
+            return JSONResponse(read(self._site.app, load.health))
+        except errors.QueuetyError as error:
+            return JSONResponse({"status": "failing", "message": str(error)}, 503)
+
+    def error(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            status, message = error.status_code, "There is no such page." if error.status_code == 404 else error.detail
+        else:
+            status, message = next((code for kind, code in _STATUSES if isinstance(error, kind)), 503), str(error)
+        if _wants_json(request):
+            return JSONResponse({"message": message}, status)
+        return self._render(request, "error.html", {"status": status, "message": message}, status)
+
+    def _render(self, request: Request, template: str, context: dict[str, object], status: int = 200) -> Response:
+        common = {
+            "address": str(self._site.app.configuration.address),
+            "read_only": self._read_only,
+            "form_key": self.access.form_key,
+        }
+        return Response(rendering.render(request, template, context | common), status, media_type="text/html")
+
+
+def _wants_json(request: Request) -> bool:
+    return "application/json" in request.headers.get("Accept", "")
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_FORM_BYTES:
+            raise HTTPException(413, f"A form can hold at most {MAX_FORM_BYTES:,} bytes.")
+    kind = request.headers.get("Content-Type", "").partition(";")[0]
+    if body and kind != "application/x-www-form-urlencoded":
+        raise HTTPException(415, "Send the fields as application/x-www-form-urlencoded.")
+    return dict(parse_qsl(body.decode(errors="replace")))

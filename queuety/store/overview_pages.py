@@ -1,0 +1,193 @@
+"""Listings for the dashboard, in two moves: the next ids from an index, then those of their rows that match.
+
+The plugin's tables cannot get new indexes, so this is what bounds a search: the caller decides how many ids to try.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from ..values.rows import Row
+from ..values.statuses import JobStatus, Priority
+from .tx import Tx
+
+LONGEST_TEXT = 65_536
+"""A listing leaves a longer JSON column in the database, and has NULL for it."""
+
+
+def job_ids(tx: Tx, filters: Mapping[str, Any], before: int, limit: int) -> list[int]:
+    """The ids of jobs that may match, by the narrowest index that the filters allow."""
+    statuses = [filters["status"]] if "status" in filters else [status.value for status in JobStatus]
+    ranges: list[dict[str, Any]]
+    if "workflow_id" in filters:
+        index, ranges = "idx_workflow", [{"workflow_id": filters["workflow_id"]}]
+    elif "batch_id" in filters:
+        index, ranges = "idx_batch", [{"batch_id": filters["batch_id"]}]
+    elif "handler" in filters:
+        index, ranges = "idx_handler_status", [{"handler": filters["handler"], "status": each} for each in statuses]
+    elif "queue" in filters:
+        index, queue = "idx_queue_claim", filters["queue"]
+        ranges = [{"queue": queue, "status": each, "priority": int(rank)} for each in statuses for rank in Priority]
+    else:
+        index, ranges = "idx_status" if filters else "PRIMARY", [dict(filters)]
+    # The index has each range in order of id, but not their union.
+    found = (each for equal in ranges for each in ids(tx, f"jobs:{index}", equal, before, limit))
+    return sorted(found, reverse=True)[:limit]
+
+
+def jobs(tx: Tx, among: Sequence[int], filters: Mapping[str, Any], limit: int) -> list[Row]:
+    columns = (
+        "id, queue, handler, status, attempts, max_attempts, available_at, created_at, workflow_id, batch_id,"
+        " SUBSTR(error_message, 1, 200) AS error_message"
+    )
+    return _rows(tx, "jobs", columns, among, limit, {f"{column} = ?": value for column, value in filters.items()})
+
+
+def run_ids(tx: Tx, status: str | None, before: int, limit: int) -> list[int]:
+    if status is None:
+        return ids(tx, "workflows:PRIMARY", {}, before, limit)
+    return ids(tx, "workflows:idx_status", {"status": status}, before, limit)
+
+
+def child_ids(tx: Tx, parent_id: int, limit: int) -> list[int]:
+    return ids(tx, "workflows:idx_parent", {"parent_workflow_id": parent_id}, 2**63 - 1, limit)
+
+
+def runs(
+    tx: Tx,
+    among: Sequence[int],
+    limit: int,
+    *,
+    status: str | None = None,
+    name: str | None = None,
+    state_has: str | None = None,
+) -> list[Row]:
+    """`name` is any part of the name, and `state_has` a piece of the stored JSON."""
+    given = {"status = ?": status, "name LIKE ? ESCAPE '!'": name and _pattern(name), _has(tx, "state"): state_has}
+    columns = (
+        "id, name, status, current_step, total_steps, parent_workflow_id, parent_step_index, started_at, completed_at,"
+        f" failed_at, SUBSTR(error_message, 1, 200) AS error_message, {_short('state')}"
+    )
+    return _rows(tx, "workflows", columns, among, limit, {test: value for test, value in given.items() if value})
+
+
+def runs_at_gates(tx: Tx, among: Sequence[int], limit: int) -> list[int]:
+    """Those that wait for a person. `_wait` is added to a state after `_steps`, which names every gate."""
+    wait = """SUBSTR(state, INSTR(state, '"_wait":{'))"""
+    return [row["id"] for row in _rows(tx, "workflows", "id", among, limit, {_has(tx, wait): '"human_wait":"'})]
+
+
+def run_keys(tx: Tx, workflow_ids: Sequence[int]) -> dict[int, str]:
+    sql = "SELECT workflow_id, dispatch_key FROM {workflow_dispatch_keys} WHERE workflow_id IN (??)"
+    return dict(tx.all(sql, workflow_ids))
+
+
+def event_ids(tx: Tx, workflow_id: int, before: int, limit: int) -> list[int]:
+    return ids(tx, "workflow_events:idx_timeline", {"workflow_id": workflow_id}, before, limit)
+
+
+def events(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
+    """Leaves out what only says that work began, and each item that went well."""
+    columns = "id, job_id, step_index, step_name, handler, event, attempt, duration_ms, created_at, " + ", ".join(
+        map(_short, ("state_before", "state_after", "error"))
+    )
+    routine = {"event NOT IN (??)": ["step_started", "step_item_completed"]}
+    return _rows(tx, "workflow_events", columns, among, limit, routine)
+
+
+def last_events(tx: Tx, workflow_id: int) -> dict[int, Row]:
+    """The newest event of each step that has any."""
+    newest = tx.column(
+        "SELECT MAX(id) FROM {workflow_events:idx_workflow} WHERE workflow_id = ? GROUP BY step_index", workflow_id
+    )
+    rows = _rows(tx, "workflow_events", "step_index, event, duration_ms, created_at", newest, len(newest))
+    return {row["step_index"]: row for row in rows}
+
+
+def last_event_at(tx: Tx, workflow_id: int) -> datetime | None:
+    rows = _rows(tx, "workflow_events", "created_at", event_ids(tx, workflow_id, 2**63 - 1, 1), 1)
+    return rows[0]["created_at"] if rows else None
+
+
+def artifacts(tx: Tx, workflow_id: int, limit: int) -> list[Row]:
+    sql = "SELECT artifact_key, kind, updated_at FROM {artifacts} WHERE workflow_id = ? ORDER BY artifact_key LIMIT ?"
+    return tx.rows(sql, workflow_id, limit)
+
+
+def visit_counts(tx: Tx, workflow_id: int) -> dict[int, int]:
+    """By the node's index."""
+    sql = "SELECT node_index, COUNT(*) FROM {py_flow_visits:idx_node} WHERE workflow_id = ? GROUP BY node_index"
+    return dict(tx.all(sql, workflow_id))
+
+
+def visits(tx: Tx, workflow_id: int, before: int, limit: int, *, outputs: bool) -> list[Row]:
+    details = f", attempts, duration_ms, error, {_short('output')}" if outputs else ", queued <> '[]' AS has_queued"
+    sql = (
+        f"SELECT number AS id, node, status, route, edge{details} FROM {{py_flow_visits}}"
+        " WHERE workflow_id = ? AND number < ? ORDER BY number DESC LIMIT ?"
+    )
+    return tx.rows(sql, workflow_id, before, limit)
+
+
+def notices(tx: Tx, workflow_id: int, limit: int) -> list[Row]:
+    sql = (
+        "SELECT code, node, SUBSTR(message, 1, 500) AS message FROM {py_flow_notices:idx_workflow}"
+        " WHERE workflow_id = ? ORDER BY id DESC LIMIT ?"
+    )
+    return tx.rows(sql, workflow_id, limit)
+
+
+def batches(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
+    columns = "id, name, total_jobs, pending_jobs, failed_jobs, created_at, finished_at, cancelled_at"
+    return _rows(tx, "batches", columns, among, limit)
+
+
+def schedules(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
+    columns = "id, handler, queue, expression, expression_type, overlap_policy, enabled, last_run, next_run"
+    return _rows(tx, "schedules", columns, among, limit)
+
+
+def machines(tx: Tx, among: Sequence[int], limit: int, status: str | None) -> list[Row]:
+    columns = "id, name, status, current_state, definition_version, started_at, updated_at"
+    return _rows(tx, "state_machines", columns, among, limit, {"status = ?": status} if status else {})
+
+
+def machine_event_ids(tx: Tx, machine_id: int, before: int, limit: int) -> list[int]:
+    return ids(tx, "state_machine_events:idx_machine", {"machine_id": machine_id}, before, limit)
+
+
+def machine_events(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
+    columns = "id, job_id, state_name, handler, event, event_name, attempt, duration_ms, created_at, " + ", ".join(
+        map(_short, ("state_before", "state_after", "error"))
+    )
+    return _rows(tx, "state_machine_events", columns, among, limit)
+
+
+def ids(tx: Tx, source: str, equal: Mapping[str, Any], before: int, limit: int) -> list[int]:
+    """The ids below `before`, highest first. `source` is a table's base name, with an index or without."""
+    where = "".join(f"{column} = ? AND " for column in equal)
+    sql = f"SELECT id FROM {{{source}}} WHERE {where}id < ? ORDER BY id DESC LIMIT ?"
+    return tx.column(sql, *equal.values(), before, limit)
+
+
+def _rows(
+    tx: Tx, table: str, columns: str, among: Sequence[int], limit: int, tests: Mapping[str, Any] | None = None
+) -> list[Row]:
+    if not among:
+        return []
+    where = "".join(f" AND {test}" for test in tests or {})
+    sql = f"SELECT {columns} FROM {{{table}:PRIMARY}} WHERE id IN (??){where} ORDER BY id DESC LIMIT ?"
+    return tx.rows(sql, among, *(tests or {}).values(), limit)
+
+
+def _short(column: str) -> str:
+    return f"CASE WHEN LENGTH({column}) <= {LONGEST_TEXT} THEN {column} END AS {column}"
+
+
+def _has(tx: Tx, text: str) -> str:
+    # A search by the collation would ignore case, and take many times as long.
+    return f"INSTR(CAST({text} AS BINARY), ?) > 0" if tx.dialect.is_server else f"INSTR({text}, ?) > 0"
+
+
+def _pattern(part: str) -> str:
+    return "%" + part.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
