@@ -2,7 +2,7 @@
 
 import re
 
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*@")
+_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*@")
 
 
 def harmless(text: str, keep: str = "") -> str:

@@ -5,12 +5,12 @@ import logging
 
 import click
 
-from queuety import Queuety
+from queuety import InvalidArgument, Queuety
 
 from .loading import app_name, pass_app
 from .logs import start_logging
 from .output import format_option, say, success, warn
-from .params import POSITIVE
+from .params import NATURAL, POSITIVE
 from .progress import progress_bar
 from .text import count
 
@@ -29,19 +29,50 @@ _quiet = click.option("--quiet", is_flag=True, help="Log failures only.")
 @click.option("--once", is_flag=True, help="Run at most one job, without waiting for one.")
 @_threads
 @_batch
+@click.option("--workers", metavar="N", type=NATURAL, help="Run a pool of this many processes.")
+@click.option("--min-workers", metavar="N", type=POSITIVE, help="The least that an adaptive pool keeps. By default 1.")
+@click.option("--max-workers", metavar="N", type=NATURAL, help="Run a pool that grows to this with the backlog.")
 @_quiet
 @pass_app
-def work(app: Queuety, queue: str | None, once: bool, threads: int, batch: int | None, quiet: bool) -> None:
+def work(
+    app: Queuety,
+    queue: str | None,
+    once: bool,
+    threads: int,
+    batch: int | None,
+    workers: int | None,
+    min_workers: int | None,
+    max_workers: int | None,
+    quiet: bool,
+) -> None:
     """Run jobs until stopped.
 
     SIGTERM or Ctrl-C lets running jobs finish. A second one hands them back at once.
     """
     start_logging(logging.WARNING if quiet else logging.INFO)
-    worker = app.worker(queue, threads=threads, batch=batch)
+    sizes = _pool_sizes(workers, min_workers, max_workers, once)
+    try:
+        worker = app.worker(queue, threads=threads, batch=batch)
+        pool = app.pool(queue, threads=threads, batch=batch, **sizes) if sizes else None
+    except InvalidArgument as error:
+        raise click.UsageError(str(error)) from None
     _warn(app)
     say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
-    attempts = worker.run_once() if once else worker.run()
-    success(f"Worker stopped after {count(attempts, 'attempt')}.")
+    if pool:
+        pool.run()
+        success("Pool stopped.")
+    else:
+        attempts = worker.run_once() if once else worker.run()
+        success(f"Worker stopped after {count(attempts, 'attempt')}.")
+
+
+def _pool_sizes(workers: int | None, least: int | None, most: int | None, once: bool) -> dict[str, int]:
+    """Empty for a lone worker. As in the plugin, --workers=1 and --max-workers=0 ask for no pool."""
+    given = {"workers": workers != 1 and workers, "min_workers": least, "max_workers": most}
+    sizes = {name: size for name, size in given.items() if size}
+    if sizes and once:
+        raise click.UsageError("--once runs one job in this process, so it takes no number of workers.")
+    return sizes
 
 
 @click.command()

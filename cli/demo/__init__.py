@@ -3,6 +3,7 @@
 import secrets
 import shlex
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +25,22 @@ _PATIENCE = 60
 @click.command()
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @pass_app
-def demo(app: Queuety, folder: Path | None) -> None:
+def demo(given: Queuety, folder: Path | None) -> None:
     """Run a real workflow over the text files in FOLDER, by default Queuety's own source.
 
     It uses the configured database, on a queue of its own, and creates the tables if they are missing.
     """
-    began, folder = time.monotonic(), (folder or Path(queuety.__file__).parent).resolve()
+    folder = (folder or Path(queuety.__file__).parent).resolve()
     if next(texts.find(folder), None) is None:
         raise click.ClickException(f"{folder} has no text files to read. Give another folder, or none.")
+    # An app of its own, so that none of the user's middleware or hooks runs.
+    chosen = given.configuration
+    with closing(Queuety(chosen.database, prefix=chosen.prefix, settings=chosen.settings)) as app:
+        _tell_story(app, folder)
+
+
+def _tell_story(app: Queuety, folder: Path) -> None:
+    began = time.monotonic()
     app.install()
     _heading(f"A workflow on {app.configuration.address}")
     _note(f"plan > analyse each file > wait for approval > report, over {folder}")
@@ -87,13 +96,14 @@ def _work(app: Queuety, run_id: int, *, until: WorkflowStatus) -> WorkflowRun:
 
 def _show_report(run: WorkflowRun) -> None:
     report: dict[str, Any] = run.state["report"]
-    _heading(f"{count(len(run.state['files']), 'file')}, {report['lines']:,} lines, {report['words']:,} words")
+    totals = {"file": len(run.state["files"]), "line": report["lines"], "word": report["words"]}
+    _heading(", ".join(count(number, noun) for noun, number in totals.items()))
     most = max(1, *(each["words"] for each in report["longest"]))
     for each in report["longest"]:
         name = harmless(str(texts.to_path(each["file"])))
         name = name if len(name) <= _NAME_WIDTH else f"...{name[3 - _NAME_WIDTH :]}"
         bar = click.style(f"{'#' * round(_BAR_WIDTH * each['words'] / most):<{_BAR_WIDTH}}", fg="green")
-        click.echo(f"   {name:<{_NAME_WIDTH}} {bar} {each['words']:>7,}  {harmless(each['about'])}".rstrip())
+        click.echo(f"   {name:<{_NAME_WIDTH}} {bar} {each['words']:>7}  {harmless(each['about'])}".rstrip())
 
 
 def _heading(text: str) -> None:

@@ -1,0 +1,49 @@
+"""`queuety batch`."""
+
+import click
+
+from queuety import NotFound, Queuety
+
+from .loading import pass_app
+from .output import format_option, show_fields, show_record, success, warn
+from .params import ID, limit_option
+
+_batch_id = click.argument("batch_id", metavar="ID", type=ID)
+
+
+@click.group()
+def batch() -> None:
+    """Inspect and cancel batches."""
+
+
+@batch.command("list")
+@limit_option()
+@format_option
+@pass_app
+def list_batches(app: Queuety, limit: int, form: str) -> None:
+    """List the newest batches. Progress is in percent."""
+    counts = ("total_jobs", "pending_jobs", "failed_jobs", "progress")
+    show_fields(("id", "name", *counts, "cancelled", "created_at", "finished_at"), app.batches.list(limit=limit), form)
+
+
+@batch.command()
+@_batch_id
+@format_option
+@pass_app
+def status(app: Queuety, batch_id: int, form: str) -> None:
+    """Show a batch's counts, failed jobs and callbacks."""
+    if (found := app.batches.get(batch_id)) is None:
+        raise NotFound(f"There is no batch {batch_id}. `queuety batch list` shows those that exist.")
+    show_record(vars(found) | {"progress": found.progress}, form)
+
+
+@batch.command()
+@_batch_id
+@click.option("--force", is_flag=True, help="Leave a callback that this process lacks to a worker that has it.")
+@pass_app
+def cancel(app: Queuety, batch_id: int, force: bool) -> None:
+    """Start no more of a batch's jobs."""
+    if app.batches.cancel(batch_id, force=force):
+        success(f"Batch #{batch_id} cancelled.")
+    else:
+        warn(f"Batch #{batch_id} has already ended.")

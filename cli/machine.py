@@ -1,0 +1,116 @@
+"""`queuety machine`."""
+
+from typing import Any
+
+import click
+
+from queuety import MachineRun, MachineStatus, NotFound, Queuety, QueuetyError
+
+from .loading import pass_app
+from .output import format_option, say, show_document, show_lines, show_record, show_rows, success
+from .params import ID, NATURAL, json_option, limit_option
+
+_machine_id = click.argument("machine_id", metavar="ID", type=ID)
+
+
+@click.group()
+def machine() -> None:
+    """Inspect and steer state machines."""
+
+
+@machine.command("list")
+@click.option("--status", type=click.Choice([each.value for each in MachineStatus]))
+@click.option("--name", metavar="NAME", help="Only machines of this name.")
+@limit_option()
+@format_option
+@pass_app
+def list_machines(app: Queuety, status: str | None, name: str | None, limit: int, form: str) -> None:
+    """List the newest machines."""
+    rows = [
+        (each.machine_id, each.name, each.definition_version, each.status, each.current_state, each.updated_at)
+        for each in app.machines.list(status=status, name=name, limit=limit)
+    ]
+    show_rows(("ID", "Name", "Version", "Status", "State", "UpdatedAt"), rows, form, absent="-")
+
+
+@machine.command()
+@_machine_id
+@format_option
+@pass_app
+def status(app: Queuety, machine_id: int, form: str) -> None:
+    """Show a machine's state, the events that it takes, and its data."""
+    found = _require(app, machine_id)
+    if form != "table":
+        show_record(found, form)
+        return
+    lines = {
+        "Machine:": f"{found.name} (#{machine_id})",
+        "Status:": found.status,
+        "State:": found.current_state,
+        "Action:": found.current_action,
+        "Events:": ", ".join(found.available_events) or None,
+        "Version:": found.definition_version,
+        "Hash:": found.definition_hash,
+        "Key:": found.idempotency_key,
+        "Error:": found.error_message,
+    }
+    show_lines(lines, 9)
+    if found.state:
+        say("Data:")
+        show_document(found.state)
+
+
+@machine.command()
+@_machine_id
+@click.argument("event")
+@json_option("--payload", "What the event carries")
+@pass_app
+def send(app: Queuety, machine_id: int, event: str, payload: Any) -> None:
+    """Send an event to a waiting machine. A transition with a guard needs --app."""
+    try:
+        app.machines.send(machine_id, event, payload)
+    except QueuetyError:
+        raise
+    except Exception as error:
+        raise click.ClickException(f"A guard raised {type(error).__name__}: {error}") from None
+    success(f"Machine #{machine_id} is now in '{_require(app, machine_id).current_state}'.")
+
+
+@machine.command()
+@_machine_id
+@limit_option(100)
+@click.option("--offset", metavar="N", type=NATURAL, default=0, help="Skip this many.")
+@format_option
+@pass_app
+def timeline(app: Queuety, machine_id: int, limit: int, offset: int, form: str) -> None:
+    """List what has happened to a machine, oldest first."""
+    _require(app, machine_id)
+    rows = [
+        (each.id, each.state_name, each.event, each.event_name, each.handler, each.error_message, each.created_at)
+        for each in app.machines.timeline(machine_id, limit=limit, offset=offset)
+    ]
+    show_rows(("ID", "State", "Event", "EventName", "Handler", "Error", "Created_at"), rows, form, absent="-")
+
+
+@machine.command()
+@_machine_id
+@pass_app
+def retry(app: Queuety, machine_id: int) -> None:
+    """Run the action that failed a machine again."""
+    app.machines.retry(machine_id)
+    success(f"Machine #{machine_id} will be retried.")
+
+
+@machine.command()
+@_machine_id
+@pass_app
+def cancel(app: Queuety, machine_id: int) -> None:
+    """End a machine in the state that it is in."""
+    app.machines.cancel(machine_id)
+    success(f"Machine #{machine_id} cancelled.")
+
+
+def _require(app: Queuety, machine_id: int) -> MachineRun:
+    if (found := app.machines.status(machine_id)) is None:
+        raise NotFound(f"There is no machine {machine_id}. `queuety machine list` shows those that exist.")
+    return found
