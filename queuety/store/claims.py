@@ -18,6 +18,13 @@ SURVEY_ROWS = 6000
 _LEASED = "status = 'processing' AND INSTR(heartbeat_data, {lease_stamp}) > 0"
 _UNPAUSED = "NOT EXISTS (SELECT 1 FROM {queue_states} s WHERE s.queue = ? AND s.paused = 1)"
 
+_BAR_TESTS = {
+    "all": "? = 1",
+    "payload": "INSTR(payload, ?) > 0",
+    "limit": "concurrency_limit BETWEEN 1 AND ?",
+    "cost": "cost_units >= ?",
+}
+
 
 class Due(NamedTuple):
     """The due jobs of one priority in one queue."""
@@ -28,11 +35,20 @@ class Due(NamedTuple):
     rows: int
 
 
+class Bar(NamedTuple):
+    """Rules out the jobs whose `column` is `name`, if they also meet a test of `_BAR_TESTS` with `value`."""
+
+    column: str
+    name: str
+    test: str = "all"
+    value: int | str = 1
+
+
 class Wanted(NamedTuple):
     """What a worker can take just now."""
 
     handlers: tuple[str, ...]
-    full_groups: tuple[str, ...] = ()
+    bars: frozenset[Bar] = frozenset()
 
 
 def survey(tx: Tx, queues: Sequence[str], now: datetime) -> tuple[list[Due], int]:
@@ -63,16 +79,23 @@ def first_of_handlers(tx: Tx, handlers: Collection[str]) -> int | None:
 
 def candidates(tx: Tx, queue: str, priority: int, start: int, wanted: Wanted, now: datetime, limit: int) -> list[int]:
     """The ids, from `start` up, of jobs that look ready to run."""
-    groups = " AND (concurrency_group IS NULL OR concurrency_group NOT IN (??))" if wanted.full_groups else ""
+    unbarred, barred = _unbarred(wanted.bars)
     sql = (
         "SELECT id FROM {jobs:idx_queue_claim} WHERE queue = ? AND status = 'pending' AND priority = ?"
         " AND id >= ? AND available_at <= ? AND handler IN (??)"
         " AND (workflow_id IS NULL OR (SELECT w.status FROM {workflows} w WHERE w.id = workflow_id) = 'running')"
         " AND (depends_on IS NULL OR (SELECT d.status FROM {jobs} d WHERE d.id = {jobs}.depends_on) = 'completed')"
-        f" AND {_UNPAUSED}{groups} ORDER BY id LIMIT ?"
+        f" AND {_UNPAUSED}{unbarred} ORDER BY id LIMIT ?"
     )
-    full = [wanted.full_groups] if groups else []
-    return tx.column(sql, queue, priority, start, now, wanted.handlers, queue, *full, limit)
+    return tx.column(sql, queue, priority, start, now, wanted.handlers, queue, *barred, limit)
+
+
+def _unbarred(bars: Collection[Bar]) -> tuple[str, list[object]]:
+    alike: dict[tuple[str, str, int | str], list[str]] = {}
+    for bar in bars:
+        alike.setdefault((bar.column, bar.test, bar.value), []).append(bar.name)
+    sql = "".join(f" AND ({column} IN (??) AND {_BAR_TESTS[test]}) IS NOT TRUE" for column, test, _ in alike)
+    return sql, [param for (_, _, value), names in alike.items() for param in (names, value)]
 
 
 def lock_pending(tx: Tx, ids: Sequence[int], now: datetime, limit: int) -> list[Job]:

@@ -10,6 +10,7 @@ from ..store import claims
 from ..values import clock, limits
 from ..values.lease import Lease
 from . import kinds, leases
+from .admission import Admission
 from .pace import Pace
 from .scout import Scout
 
@@ -17,6 +18,8 @@ Batch = Sequence[Attempt]
 
 ALONE_AFTER_STRIKES = 2
 """A job that was there at this many crashes gets a process to itself, so that the next one shows whose it is."""
+
+_LOOK_BEHIND_SECONDS = 0.5
 
 
 class Focus(NamedTuple):
@@ -35,20 +38,31 @@ class Claimer:
         self._threads = threads
         self.pace = Pace(batch)
         self.scout = Scout(queues, claims.Wanted(self._focus.handlers), runtime.settings.poll_interval)
+        self._admission = Admission(runtime.settings)
+        self._look_behind_at = 0.0
 
-    def sees_work(self) -> bool:
+    def sees_work(self, slots: int) -> bool:
         """A look that takes no lock, for a worker that has nothing to write."""
-        return self._runtime.db.read(lambda tx: self.scout.sees_work(tx, clock.now(), self.pace.size))
+
+        def look(unit: Unit) -> bool:
+            self._review(unit, slots)
+            return self.scout.sees_work(unit.tx, unit.now, self.pace.size)
+
+        return self._runtime.read(look)
 
     def claim(self, unit: Unit, slots: int, most: int | None) -> list[Batch]:
         """A batch for each of `slots` idle threads, as far as there is work, with `most` jobs in all."""
         batches: list[Batch] = []
         room = limits.ID if most is None else most
+        if slots and room:
+            self._review(unit, slots)
         while len(batches) < slots and room:
             jobs = self.scout.lock_next(unit.tx, unit.now, min(room, self.pace.size + slots - len(batches) - 1))
             if not jobs:
                 break
-            attempts = self._startable(kinds.load(unit, jobs))
+            startable = self._startable(kinds.load(unit, jobs))
+            attempts = self._admission.admit(unit, startable, is_alone=slots == self._threads and not batches)
+            has_refused = len(attempts) < len(startable)
             formed: list[Batch] = []
             while attempts and len(batches) + len(formed) < slots:
                 if needs_solitude(attempts[0]):
@@ -61,7 +75,25 @@ class Claimer:
             self.scout.put_back(attempt.job.id for attempt in attempts)
             self._lease(unit, formed)
             batches += formed
+            if has_refused:
+                self._bar(unit)
+                if batches and not self._may_look_behind():
+                    break
         return batches
+
+    def _review(self, unit: Unit, slots: int) -> None:
+        self._admission.review(unit, is_alone=slots == self._threads)
+        self._bar(unit)
+
+    def _bar(self, unit: Unit) -> None:
+        self.scout.want(claims.Wanted(self._focus.handlers, self._admission.bars(unit.now)))
+
+    def _may_look_behind(self) -> bool:
+        """Reading past a long line of refused jobs is slow, so a claim that has work does it only now and then."""
+        if clock.monotonic() < self._look_behind_at:
+            return False
+        self._look_behind_at = clock.monotonic() + _LOOK_BEHIND_SECONDS
+        return True
 
     def _startable(self, attempts: list[Attempt]) -> list[Attempt]:
         for attempt in attempts:

@@ -56,7 +56,7 @@ class Coordinator:
         self._exclusive = self._exclusive and busy > 0
         self.runners.harvest(self._harvest, recall=recall, abort=abort)
         slots = 0 if most == 0 or self._exclusive else self.threads - busy
-        if not self._harvest and not (slots and self.claimer.sees_work()):
+        if not self._harvest and not (slots and self.claimer.sees_work(slots)):
             return False
         try:
             self._exchange(self._harvest, slots, most)

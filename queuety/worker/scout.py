@@ -50,9 +50,13 @@ class Scout:
         self._forget_at = 0.0
 
     def want(self, wanted: claims.Wanted) -> None:
-        if wanted != self._wanted:
-            self._wanted = wanted
+        """Jobs that a lifted bar has kept out are behind the cursors. A new bar only spoils the ids in hand."""
+        if self._wanted.bars - wanted.bars:
             self.start_over()
+        elif wanted != self._wanted:
+            for lane in self._lanes:
+                lane.cursor, lane.ids = min([lane.cursor, *lane.ids]), []
+        self._wanted = wanted
 
     def start_over(self) -> None:
         """Make the next search a complete one."""

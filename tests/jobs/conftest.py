@@ -1,5 +1,7 @@
 import contextlib
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +41,21 @@ def start_worker(database_url):
         worker.stop(0)
     for _, thread in started:
         thread.join()
+
+
+@pytest.fixture
+def program(spawn, database_url, tmp_path):
+    """Starts program.py on the test's database. Keyword arguments are settings."""
+
+    def start(*arguments, **settings):
+        env = {f"QUEUETY_{name.upper()}": value for name, value in (settings | {"database_url": database_url}).items()}
+        return spawn(sys.executable, Path(__file__).with_name("program.py"), tmp_path, *arguments, env=env)
+
+    return start
+
+
+@pytest.fixture
+def notes(tmp_path):
+    """Gives the lines that program.py's handlers have written."""
+    (tmp_path / "notes").touch()
+    return lambda: (tmp_path / "notes").read_text().splitlines()

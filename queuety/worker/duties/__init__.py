@@ -3,6 +3,7 @@
 from .base import Duty, Post
 from .deadlines import Deadlines
 from .gate_sweeper import GateSweeper
+from .lock_sweeper import LockSweeper
 from .presence import Presence
 from .reconciler import Reconciler
 from .rescuer import Rescuer
@@ -19,6 +20,7 @@ DUTIES: tuple[type[Duty], ...] = (
     TaskTaker,
     WebhookSender,
     GateSweeper,
+    LockSweeper,
     Scheduler,
     Reconciler,
 )

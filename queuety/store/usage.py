@@ -1,0 +1,58 @@
+"""How much of each limit is in use, by the jobs of both languages."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from .tx import Tx
+
+_LARGE_RATE = 2000
+_PROFILE_ROWS = 400
+
+
+class Rate(NamedTuple):
+    running: int
+    completed: int
+    """Counted no further than the limit."""
+    oldest_at: datetime | None
+
+
+def of_groups(tx: Tx, groups: Collection[str]) -> Sequence[tuple[Any, ...]]:
+    """Each group that has running jobs, with their number and their cost."""
+    return tx.all(
+        "SELECT concurrency_group, COUNT(*), SUM(cost_units) FROM {jobs:idx_group_status}"
+        " WHERE concurrency_group IN (??) AND status = 'processing' GROUP BY concurrency_group",
+        groups,
+    )
+
+
+def cost_of_queue(tx: Tx, queue: str) -> int:
+    sql = "SELECT SUM(cost_units) FROM {jobs:idx_queue_claim} WHERE queue = ? AND status = 'processing'"
+    return int(tx.value(sql, queue) or 0)
+
+
+def rate(tx: Tx, handler: str, since: datetime, most: int) -> Rate:
+    """One statement, so that a job which completes meanwhile is counted exactly once."""
+    # No index has both the handler and the time. So read either the handler's last rows, or the window's.
+    completed = "handler = ? AND event = 'completed'"
+    params: tuple[Any, ...] = (handler, most)
+    newest = f"{{logs:idx_handler}} WHERE {completed} ORDER BY id DESC LIMIT ?"
+    if most > _LARGE_RATE:
+        params = (handler, since, most)
+        newest = f"{{logs:idx_created}} WHERE {completed} AND created_at >= ? ORDER BY created_at DESC LIMIT ?"
+    (row,) = tx.rows(
+        "SELECT (SELECT COUNT(*) FROM {jobs:idx_handler_status} WHERE handler = ? AND status = 'processing')"
+        " AS running, COUNT(*) AS completed, MIN(created_at) AS oldest_at"
+        f" FROM (SELECT created_at FROM {newest}) newest WHERE created_at >= ?",
+        *(handler, *params, since),
+    )
+    return Rate(**row)
+
+
+def peak_memory_kb(tx: Tx, handler: str, since: datetime) -> int:
+    """The most that a process has used, by the handler's latest log rows."""
+    sql = (
+        "SELECT MAX(memory_peak_kb) FROM (SELECT memory_peak_kb, created_at FROM {logs:idx_handler}"
+        f" WHERE handler = ? ORDER BY id DESC LIMIT {_PROFILE_ROWS}) newest WHERE created_at >= ?"
+    )
+    return int(tx.value(sql, handler, since) or 0)

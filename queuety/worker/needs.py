@@ -1,0 +1,112 @@
+"""What a job needs of each limit that applies to it, and how much of that limit is taken."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from typing import NamedTuple
+
+from ..jobs.attempt import Attempt
+from ..runtime.unit import Unit
+from ..store import usage
+from ..store.claims import Bar
+from ..store.keys import fold
+from ..values.rows import Job
+from ..values.settings import Settings
+
+
+class Kind(Enum):
+    RATE = auto()
+    GROUP_SLOTS = auto()
+    GROUP_COST = auto()
+    QUEUE_COST = auto()
+
+
+class Need(NamedTuple):
+    kind: Kind
+    limit: int
+    amount: int
+    bar: Bar
+    """The jobs that cannot start while this one cannot."""
+    window: int = 0
+
+    @property
+    def resource(self) -> tuple[Kind, str]:
+        return self.kind, fold(self.bar.name)
+
+    @property
+    def gate(self) -> str:
+        return f"limit {self.bar.column} {self.bar.name}"
+
+
+class Limits:
+    def __init__(self, settings: Settings) -> None:
+        self._queue_budgets = _budgets(settings.resource_queue_cost_budgets)
+        self._group_budgets = _budgets(settings.resource_group_cost_budgets)
+
+    def apply_to(self, attempts: Collection[Attempt]) -> bool:
+        """A quick test, which is all that jobs without limits pay."""
+        return bool(self._queue_budgets) or any(each.rate_limit or each.job.concurrency_group for each in attempts)
+
+    def needs(self, attempt: Attempt) -> Iterator[Need]:
+        job, group = attempt.job, attempt.job.concurrency_group
+        if attempt.is_obsolete:
+            return
+        if attempt.rate_limit:
+            most, window = attempt.rate_limit
+            # A limit that came with the job holds up only the jobs that have the same.
+            stored = f'"rate_limit":[{most},{window}]'
+            bar = (
+                Bar("handler", job.handler, "payload", stored) if stored in job.payload else Bar("handler", job.handler)
+            )
+            yield Need(Kind.RATE, most, 1, bar, window)
+        if group and (limit := job.concurrency_limit):
+            yield Need(Kind.GROUP_SLOTS, limit, 1, Bar("concurrency_group", group, "limit", limit))
+        for kind, budgets, column, name in (
+            (Kind.GROUP_COST, self._group_budgets, "concurrency_group", group),
+            (Kind.QUEUE_COST, self._queue_budgets, "queue", job.queue),
+        ):
+            if name and job.cost_units and (budget := budgets.get(fold(name))):
+                amount = min(job.cost_units, budget)  # So a job that costs more than the whole budget runs alone.
+                yield Need(kind, budget, amount, Bar(column, name, "cost", amount))
+
+
+class Ledger:
+    """The use of some limits, as the tables have it and as a claim adds to it."""
+
+    def __init__(self, unit: Unit, needs: Collection[Need]) -> None:
+        self._used: Counter[tuple[Kind, str]] = Counter()
+        self._rates: dict[Need, usage.Rate] = {}
+        if groups := {need.bar.name for need in needs if need.bar.column == "concurrency_group"}:
+            for name, count, cost in usage.of_groups(unit.tx, groups):
+                self._used[Kind.GROUP_SLOTS, fold(name)] += count
+                self._used[Kind.GROUP_COST, fold(name)] += int(cost)
+        for resource, queue in {need.resource: need.bar.name for need in needs if need.kind is Kind.QUEUE_COST}.items():
+            self._used[resource] = usage.cost_of_queue(unit.tx, queue)
+        for need in (need for need in needs if need.kind is Kind.RATE):
+            if unit.changes.logs:
+                unit.flush()  # The completions of this very commit count too.
+            since = unit.now - timedelta(seconds=need.window)
+            self._rates[need] = usage.rate(unit.tx, need.bar.name, since, need.limit)
+
+    def fits(self, need: Need) -> bool:
+        rate = self._rates.get(need)
+        return self._used[need.resource] + (rate.running + rate.completed if rate else 0) + need.amount <= need.limit
+
+    def full_until(self, need: Need) -> datetime:
+        """The last moment at which the need is sure not to fit."""
+        rate = self._rates.get(need)
+        if rate and rate.oldest_at and rate.completed >= need.limit:
+            return rate.oldest_at + timedelta(seconds=need.window)
+        return datetime.min
+
+    def charge(self, job: Job) -> None:
+        self._used[Kind.RATE, fold(job.handler)] += 1
+        self._used[Kind.QUEUE_COST, fold(job.queue)] += job.cost_units
+        if group := job.concurrency_group:
+            self._used[Kind.GROUP_SLOTS, fold(group)] += 1
+            self._used[Kind.GROUP_COST, fold(group)] += job.cost_units
+
+
+def _budgets(given: Mapping[str, int]) -> dict[str, int]:
+    return {fold(name): budget for name, budget in given.items() if budget > 0}
