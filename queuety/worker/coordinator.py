@@ -78,8 +78,8 @@ class Coordinator:
             pace.saw(attempt.job.handler, SLOW_SECONDS)
 
         def exchange(unit: Unit) -> tuple[list[Verdict], list[Batch]]:
-            if tries:
-                scout.start_over()  # What it handed out in the transaction that was rolled back is free again.
+            if tries or harvest.unstarted:
+                scout.start_over()  # Jobs that it has handed out are free again, and keep their place in line.
             tries.append(unit)
             verdicts = recorder.record(unit, harvest)
             if harvest:
