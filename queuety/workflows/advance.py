@@ -10,6 +10,9 @@ from . import budgets, ending
 from .merging import merge
 from .run import Run, encode_public, public
 
+_MAX_DEPTH = phpjson.MAX_DEPTH - 6
+"""Each wait for workflows can nest a result deeper. This leaves room for the compensation stack and an export."""
+
 
 class Advance(NamedTuple):
     state: dict[str, Any]
@@ -22,7 +25,7 @@ def decide(run: Run, output: dict[str, Any], *, cost: int = 0, prune: bool = Tru
     step = run.step
     next_step = _target(run, output["_next_step"]) if output.get("_next_step") is not None else step.index + 1
     state = merge(run.state, output, step.index, prune=prune)
-    text = encode_public(state)
+    text = encode_public(state, _MAX_DEPTH)
     if compensation := step.compensation:
         entry = {"step_index": step.index, "handler": compensation.name, "payload": compensation.payload}
         stack = phpjson.as_list(state.get("_compensation_stack"))

@@ -25,9 +25,9 @@ def public(state: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in state.items() if key[:1] != "_"}
 
 
-def encode_public(state: dict[str, Any]) -> str:
+def encode_public(state: dict[str, Any], max_depth: int = phpjson.MAX_DEPTH) -> str:
     keys = public(state)
-    return phpjson.encode(keys, what="state") if keys else "[]"
+    return phpjson.encode(keys, what="state", max_depth=max_depth) if keys else "[]"
 
 
 class Run:

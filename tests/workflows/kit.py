@@ -76,7 +76,8 @@ class Kit:
             assert self.app.worker().run_once() == 1
 
     def rows(self, table, where="1 = 1"):
-        return databases.rows(self.url, f"SELECT * FROM wp_queuety_{table} WHERE {where}")
+        sql = f"SELECT * FROM {{{table}}} WHERE {where}"
+        return self.app._hub.runtime.db.read(lambda tx: tx.rows(sql))  # A new connection for each look is slow.
 
     def open_jobs(self):
         return self.rows("jobs", "status IN ('pending', 'processing')")

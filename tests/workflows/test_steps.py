@@ -1,7 +1,7 @@
 """Single steps, branches, loops, delays, pruning and what a step is told about itself."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -65,7 +65,7 @@ def test_a_php_step_waits_until_no_cached_state_can_be_stale(kit, before):
         kit.broken = set()
     kit.app.flush()
     (job,) = kit.open_jobs()
-    held = datetime.fromisoformat(job["available_at"]) - datetime.fromisoformat(job["created_at"])
+    held = job["available_at"] - job["created_at"]
     assert (job["handler"], held) == ("App\\Publish", timedelta(seconds=0 if before == "plain step" else 3))
 
 

@@ -6,7 +6,7 @@ from ... import store
 from ...jobs.attempt import COMPLETED, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson, stored_options
-from ...values.errors import BudgetExceeded
+from ...values.errors import BudgetExceeded, InvalidArgument
 from ...values.statuses import WorkflowStatus
 from .. import advance, ending
 from ..attempt import StepAttempt
@@ -73,7 +73,7 @@ class WorkflowWait(Wait):
     def reconsider(self, unit: Unit, run: Run) -> bool:
         try:
             return self._decide(unit, run, self._standing(unit, run))
-        except BudgetExceeded as error:
+        except (BudgetExceeded, InvalidArgument) as error:
             self._fail(unit, run, str(error))
             return True
 
