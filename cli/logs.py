@@ -33,7 +33,7 @@ class _StandardError(logging.Handler):
             self.handleError(record)
 
 
-def start_logging(level: int, formatter: logging.Formatter | None = None) -> None:
+def start_logging(level: int) -> None:
     """Log until the command ends. An app that has set up logging for itself keeps its own handlers."""
     ctx, root, ours = click.get_current_context(), logging.getLogger(), logging.getLogger("queuety")
     if ours.level == logging.NOTSET:
@@ -41,6 +41,6 @@ def start_logging(level: int, formatter: logging.Formatter | None = None) -> Non
         ctx.call_on_close(lambda: ours.setLevel(logging.NOTSET))
     if not ours.hasHandlers():
         handler = _StandardError()
-        handler.setFormatter(formatter or LineFormatter())
+        handler.setFormatter(LineFormatter())
         root.addHandler(handler)
         ctx.call_on_close(lambda: root.removeHandler(handler))

@@ -7,9 +7,10 @@ import click
 
 from queuety import InvalidArgument, Queuety
 
+from . import telemetry
 from .loading import app_name, pass_app
 from .logs import start_logging
-from .output import format_option, say, success, warn
+from .output import format_option, success
 from .params import NATURAL, POSITIVE
 from .progress import progress_bar
 from .text import count
@@ -33,6 +34,9 @@ _quiet = click.option("--quiet", is_flag=True, help="Log failures only.")
 @click.option("--min-workers", metavar="N", type=POSITIVE, help="The least that an adaptive pool keeps. By default 1.")
 @click.option("--max-workers", metavar="N", type=NATURAL, help="Run a pool that grows to this with the backlog.")
 @_quiet
+@telemetry.log_format
+@telemetry.metrics_port
+@telemetry.metrics_host
 @pass_app
 def work(
     app: Queuety,
@@ -44,26 +48,30 @@ def work(
     min_workers: int | None,
     max_workers: int | None,
     quiet: bool,
+    log_format: str,
+    metrics_port: int | None,
+    metrics_host: str,
 ) -> None:
     """Run jobs until stopped.
 
     SIGTERM or Ctrl-C lets running jobs finish. A second one hands them back at once.
     """
-    start_logging(logging.WARNING if quiet else logging.INFO)
+    voice = telemetry.start_log(logging.WARNING if quiet else logging.INFO, log_format)
     sizes = _pool_sizes(workers, min_workers, max_workers, once)
+    on_result = telemetry.start_metrics(app, metrics_host, metrics_port)
     try:
-        worker = app.worker(queue, threads=threads, batch=batch)
-        pool = app.pool(queue, threads=threads, batch=batch, **sizes) if sizes else None
+        worker = app.worker(queue, threads=threads, batch=batch, on_result=on_result)
+        pool = app.pool(queue, threads=threads, batch=batch, on_result=on_result, **sizes) if sizes else None
     except InvalidArgument as error:
         raise click.UsageError(str(error)) from None
-    _warn(app)
-    say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
+    _warn(app, voice)
+    voice.say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
     if pool:
         pool.run()
-        success("Pool stopped.")
+        voice.success("Pool stopped.")
     else:
         attempts = worker.run_once() if once else worker.run()
-        success(f"Worker stopped after {count(attempts, 'attempt')}.")
+        voice.success(f"Worker stopped after {count(attempts, 'attempt')}.")
 
 
 def _pool_sizes(workers: int | None, least: int | None, most: int | None, once: bool) -> dict[str, int]:
@@ -86,14 +94,14 @@ def flush(app: Queuety, queue: str | None, threads: int, batch: int | None, form
     start_logging(logging.WARNING)
     done = itertools.count(1)
     worker = app.worker(queue, threads=threads, batch=batch, on_result=lambda _: advance(next(done)))
-    _warn(app)
+    _warn(app, telemetry.Voice())
     with progress_bar("Flushing", lambda: sum(app.jobs.stats(name).pending for name in worker.queues)) as advance:
         attempts = worker.flush()
     success(f"Flushed {count(attempts, 'job')}.", form, attempts=attempts)
 
 
-def _warn(app: Queuety) -> None:
+def _warn(app: Queuety, voice: telemetry.Voice) -> None:
     if not app_name():
-        warn("With no --app there are no handlers, so only steps that need none can run.")
+        voice.warn("With no --app there are no handlers, so only steps that need none can run.")
     for check in app.doctor.warnings():
-        warn(f"{check.message} {check.fix}")
+        voice.warn(f"{check.message} {check.fix}")

@@ -152,5 +152,5 @@ def cancel_machine(site: Site, form: Params) -> Done:
 
 @_at("/mend")
 def mend(site: Site, form: Params) -> Done:
-    site.checkup.mend()
-    return Done("What could be mended from here has been.", "/")
+    found = site.checkup.mend()
+    return Done(f"Mended {sum(each.mended for each in found)} of {len(found)}.", "/")

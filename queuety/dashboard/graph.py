@@ -14,13 +14,16 @@ from typing import NamedTuple
 from ..api.overview.flow import GraphNode, Route
 
 BOX_WIDTH, BOX_HEIGHT = 176, 48
-_ROW = 104
+_ROW = 112
 _LANE = 20
 _GAP = 28
 _MARGIN = 16
 _LOOP = 34
 _LETTER = 6.6
-_LABEL_LENGTH = 14
+_LABEL_LENGTH = 16
+_LABEL_HEIGHT = 18
+_LABEL_SPOTS = ((0.5, 0.5), (0.07, 0.2), (0.93, 0.8))
+"""Points on a curve, as shares of its width and its height."""
 
 
 class Box(NamedTuple):
@@ -74,12 +77,15 @@ def draw(nodes: Sequence[GraphNode], routes: Sequence[Route]) -> Drawing:
     chains = {route: _chain(route, slots) for route in routes if route.source != route.target}
     everything = [*slots.values(), *(slot for chain in chains.values() for slot in chain[1:-1])]
     _place(everything)
+    lines = [_loop(route, slots[name]) for name, route in loops.items()]
+    for route, chain in chains.items():
+        choices = _lines(route, chain, is_back=chain[0] is not slots[route.source])
+        lines.append(min(choices, key=lambda line: sum(_overlap(line, other) for other in lines)))
     return Drawing(
         width=round(max((slot.x + slot.width / 2 for slot in everything), default=0) + _MARGIN),
         height=max((slot.top for slot in everything), default=0) + BOX_HEIGHT + _MARGIN,
         boxes=[Box(node, round(slots[node.id].x - BOX_WIDTH / 2), slots[node.id].top) for node in nodes],
-        lines=[_line(route, chain, chain[0] is not slots[route.source]) for route, chain in chains.items()]
-        + [_loop(route, slots[name]) for name, route in loops.items()],
+        lines=lines,
     )
 
 
@@ -174,19 +180,28 @@ def _port(box: _Slot, towards: _Slot, others: list[_Slot], is_back: bool) -> flo
     return box.x + ((place + 0.5) / len(others) - 0.5) * (BOX_WIDTH - 8)
 
 
-def _line(route: Route, chain: list[_Slot], is_back: bool) -> Line:
+def _lines(route: Route, chain: list[_Slot], *, is_back: bool) -> list[Line]:
+    """The route's line, once for each spot that its label could take."""
     first, *lanes, last = chain
     points = [(_port(first, chain[1], first.below, is_back), first.top + BOX_HEIGHT)]
     points += [(lane.x, y) for lane in lanes for y in (lane.top, lane.top + BOX_HEIGHT)]
     points.append((_port(last, chain[-2], last.above, is_back), last.top))
-    (x1, y1), (x2, y2) = points[1:3] if lanes else points
+    (x1, y1), (x2, y2) = (points[1:3] if lanes else points)[:: -1 if is_back else 1]
     if is_back:
         points.reverse()
     path = "M{:.0f} {:.0f}".format(*points[0])
     for (from_x, from_y), (x, y) in pairwise(points):
         middle = (from_y + y) / 2
         path += f"C{from_x:.0f} {middle:.0f} {x:.0f} {middle:.0f} {x:.0f} {y:.0f}"
-    return Line(route, path, _label(route), round((x1 + x2) / 2), round((y1 + y2) / 2), _label_width(route))
+    return [
+        Line(route, path, _label(route), round(x1 + (x2 - x1) * x), round(y1 + (y2 - y1) * y), _label_width(route))
+        for x, y in _LABEL_SPOTS
+    ]
+
+
+def _overlap(one: Line, other: Line) -> bool:
+    is_level = abs(one.label_y - other.label_y) < _LABEL_HEIGHT
+    return is_level and bool(other.label) and 2 * abs(one.label_x - other.label_x) < one.label_width + other.label_width
 
 
 def _loop(route: Route, slot: _Slot) -> Line:

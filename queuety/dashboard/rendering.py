@@ -22,6 +22,12 @@ _environment = jinja2.Environment(
 _environment.filters |= formats.FILTERS
 
 
+def compile_templates() -> None:
+    """So that no first request has to."""
+    for name in _environment.list_templates():
+        _environment.get_template(name)
+
+
 def render(request: Request, template: str, context: Mapping[str, object]) -> bytes:
     base = base_of(request)
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))

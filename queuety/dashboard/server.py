@@ -39,6 +39,7 @@ _STATUSES = (
 def create_app(app: "Queuety", *, token: str, read_only: bool = False) -> Starlette:
     """The dashboard of an app's database, to serve or to mount under any path. Every request needs `token`."""
     endpoints = _Endpoints(app, Access(token), read_only)
+    rendering.compile_templates()
     routes = [
         *(Route(path, endpoints.page(view)) for path, view in PAGES.items()),
         *(Route(path, endpoints.action(action), methods=["POST"]) for path, action in ACTIONS.items()),

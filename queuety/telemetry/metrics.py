@@ -1,17 +1,17 @@
-"""Prometheus metrics: gauges of the whole database, read at each scrape, and counters of this host's attempts."""
+"""Prometheus gauges of the whole database, read at each scrape."""
 
 import logging
+import os
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, start_http_server
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ..api.overview import activity, load, read
-from ..values.errors import ConfigurationError, QueuetyError
-from ..worker.recorder import JobReport, Listener
+from ..values.errors import QueuetyError
 
 if TYPE_CHECKING:
     from ..app import Queuety
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 log = logging.getLogger("queuety")
 
 _RECENT_SECONDS = 60
-_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800)
+
+# A pool forks while scrapes go on, and its child must not inherit a connection that is in use.
+_reading = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_reading.acquire, after_in_parent=_reading.release, after_in_child=_reading.release)
 
 
 class _Database(Collector):
@@ -29,8 +33,9 @@ class _Database(Collector):
     def collect(self) -> Iterator[Metric]:
         up = "queuety_database_up", "Whether the database could be read."
         try:
-            now = read(self._app, load.load, exact=True)
-            recent = read(self._app, activity.recent, _RECENT_SECONDS)
+            with _reading:
+                now = read(self._app, load.load, exact=True)
+                recent = read(self._app, activity.recent, _RECENT_SECONDS)
         except QueuetyError as error:
             log.warning("The metrics could not be read: %s", error)
             yield GaugeMetricFamily(*up, 0)
@@ -67,26 +72,3 @@ def database_registry(app: "Queuety") -> CollectorRegistry:
 def exposition(registry: CollectorRegistry) -> tuple[bytes, str]:
     """The answer to a scrape, and its media type."""
     return generate_latest(registry), "text/plain; version=0.0.4; charset=utf-8"
-
-
-@contextmanager
-def serving(app: "Queuety", host: str, port: int) -> Iterator[Listener]:
-    """Answer scrapes on a thread. Gives the `on_result` that counts a worker's attempts."""
-    registry = database_registry(app)
-    labels = "queue", "handler"
-    attempts = Counter("queuety_attempts", "Attempts made here.", (*labels, "outcome"), registry=registry)
-    seconds = Histogram("queuety_attempt_seconds", "How long they took.", labels, buckets=_BUCKETS, registry=registry)
-
-    def count(report: JobReport) -> None:
-        attempts.labels(report.queue, report.handler, report.outcome).inc()
-        seconds.labels(report.queue, report.handler).observe(report.seconds)
-
-    try:
-        server, _ = start_http_server(port, host, registry)
-    except OSError as error:
-        raise ConfigurationError(f"Cannot serve metrics on {host}:{port}: {error.strerror}.") from None
-    try:
-        yield count
-    finally:
-        server.shutdown()
-        server.server_close()

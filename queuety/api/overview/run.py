@@ -37,7 +37,8 @@ class StepView(NamedTuple):
     subject: str
     """What it runs, waits for or goes back to."""
     standing: Literal["done", "skipped", "current", "ahead"]
-    duration_ms: int | None
+    duration_ms: int | None = None
+    item_count: int = 0
 
 
 class Budget(NamedTuple):
@@ -81,11 +82,11 @@ def _step(run: Run, step: Step, last: dict[int, Row]) -> StepView:
     label = step.label if step.label != str(step.index) else _short_name(subject) or step.type
     kind, event = step.text("human_wait") or step.type, last.get(step.index)
     if step.index >= run.current_step and run.status is not WorkflowStatus.COMPLETED:
-        return StepView(step.index, label, kind, subject, "ahead" if step.index > run.current_step else "current", None)
+        return StepView(step.index, label, kind, subject, "ahead" if step.index > run.current_step else "current")
     # The plugin leaves no event for some of its own steps, and a fork starts with none.
     jumped = event is None and not step.is_control and any(index < step.index for index in last)
     duration = event["duration_ms"] if event and not step.is_control else None
-    return StepView(step.index, label, kind, subject, "skipped" if jumped else "done", duration)
+    return StepView(step.index, label, kind, subject, "skipped" if jumped else "done", duration, _items(run, step))
 
 
 def _subject(step: Step) -> str:
@@ -104,11 +105,13 @@ def _short_name(handler: str) -> str:
 
 def _budgets(run: Run, report: dict[str, int]) -> list[Budget]:
     used = {limit: report.get(counter, 0) for limit, counter in _USAGE.items()}
-    used["max_for_each_items"] = max((_items(run, step) for step in run.steps() if step.type == "for_each"), default=0)
+    used["max_for_each_items"] = max((_items(run, step) for step in run.steps()), default=0)
     return [Budget(name, amount, report[name]) for name, amount in used.items() if name in report]
 
 
 def _items(run: Run, step: Step) -> int:
+    if step.type != "for_each":
+        return 0
     book = ItemBook.of(run, step.index)
     return len((book and book.items) or phpjson.as_list(run.state.get(step.text("items_key") or "")))
 

@@ -145,7 +145,7 @@ addEventListener("DOMContentLoaded", () => {
     const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     localStorage.queuetyTheme = root.dataset.theme = isDark ? "light" : "dark";
   };
-  for (const chosen of document.querySelectorAll("nav [aria-current]")) {
+  for (const chosen of document.querySelectorAll(".tabs [aria-current]")) {
     chosen.parentNode.scrollLeft = chosen.offsetLeft - chosen.parentNode.clientWidth / 2;
   }
   for (const canvas of document.querySelectorAll(".canvas")) {

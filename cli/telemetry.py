@@ -1,0 +1,58 @@
+"""The options of `work` that feed monitoring."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+import click
+
+from queuety import Queuety
+from queuety.telemetry import JsonFormatter
+from queuety.values.extras import require
+from queuety.worker.recorder import Listener
+
+from .logs import start_logging
+from .output import say, success, warn
+
+metrics_port = click.option(
+    "--metrics-port", metavar="PORT", type=click.IntRange(1, 65535), help="Serve Prometheus metrics on this port."
+)
+metrics_host = click.option(
+    "--metrics-host", metavar="ADDRESS", default="127.0.0.1", help="Where they listen. By default 127.0.0.1."
+)
+log_format = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    envvar="QUEUETY_LOG_FORMAT",
+    help="With json, each line is one object.",
+)
+
+
+class Voice(NamedTuple):
+    """How a worker's own lines get out: as text for people, or through the log so that they are JSON too."""
+
+    say: Callable[[str], object] = say
+    warn: Callable[[str], object] = warn
+    success: Callable[[str], object] = success
+
+
+def start_log(level: int, form: str) -> Voice:
+    start_logging(level)
+    if form != "json":
+        return Voice()
+    log = logging.getLogger("queuety")
+    # Also on the handlers that the app has set up for itself, since the flag outranks the code.
+    for handler in (*logging.getLogger().handlers, *log.handlers):
+        handler.setFormatter(JsonFormatter())
+    return Voice(log.info, log.warning, log.info)
+
+
+def start_metrics(app: Queuety, host: str, port: int | None) -> Listener | None:
+    """Serve metrics until the command ends, and return the `on_result` that feeds them."""
+    if port is None:
+        return None
+    require("telemetry", "prometheus_client")
+    from queuety.telemetry.exporter import serving
+
+    return click.get_current_context().with_resource(serving(app, host, port))
