@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..values.rows import Job
 from .jobs import COLUMNS
+from .machines import RUNS_ACTION
 from .tx import Tx, Witness
 
 SURVEY_ROWS = 6000
@@ -19,6 +20,7 @@ _LEASED = "status = 'processing' AND INSTR(heartbeat_data, {lease_stamp}) > 0"
 _UNPAUSED = "NOT EXISTS (SELECT 1 FROM {queue_states} s WHERE s.queue = ? AND s.paused = 1)"
 
 _BAR_TESTS = {
+    "action": RUNS_ACTION,
     "all": "? = 1",
     "payload": "INSTR(payload, ?) > 0",
     "limit": "concurrency_limit BETWEEN 1 AND ?",

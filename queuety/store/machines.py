@@ -21,6 +21,12 @@ _WITHOUT_JOB = (
     f" AND NOT EXISTS (SELECT 1 FROM {{jobs}} j WHERE j.id = {_LAST_JOB} AND j.{OPEN})"
 )
 
+RUNS_ACTION = (
+    "EXISTS (SELECT 1 FROM {state_machine_events} e"
+    " WHERE e.job_id = {jobs}.id AND e.event = 'action_enqueued' AND e.handler = ?)"
+)
+"""A test of a row of `jobs`, where all actions have the same handler."""
+
 
 def insert(tx: Tx, values: Mapping[str, Any]) -> int:
     """Raises `Duplicate` if another transaction was first with the idempotency key."""
@@ -43,7 +49,10 @@ def update(tx: Tx, machine_id: int, values: Mapping[str, Any]) -> None:
 
 def find(tx: Tx, ids: Collection[int], *, lock: bool = False) -> list[MachineRow]:
     sql = f"SELECT {_COLUMNS} FROM {{state_machines:PRIMARY}} WHERE id IN (??) ORDER BY id" + " {for_update}" * lock
-    return [MachineRow(*row) for row in tx.all(sql, ids)]
+    rows = [MachineRow(*row) for row in tx.all(sql, ids)]
+    if lock and tx.dialect.is_cluster:
+        keys.enter_gates(tx, {f"machine {row.id}" for row in rows})
+    return rows
 
 
 def get(tx: Tx, machine_id: int) -> Row | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from .machines import RUNS_ACTION
 from .tx import Tx
 
 _LARGE_RATE = 2000
@@ -47,6 +48,24 @@ def rate(tx: Tx, handler: str, since: datetime, most: int) -> Rate:
         *(handler, *params, since),
     )
     return Rate(**row)
+
+
+def rate_of_action(tx: Tx, handler: str, action: str, since: datetime, most: int) -> Rate:
+    """Like `rate`. The log has all actions under one `handler`, so this counts the machines' event rows."""
+    (row,) = tx.rows(
+        "SELECT (SELECT COUNT(*) FROM {jobs:idx_handler_status}"
+        f" WHERE handler = ? AND status = 'processing' AND {RUNS_ACTION}) AS running,"
+        " COUNT(*) AS completed, MIN(created_at) AS oldest_at FROM (SELECT created_at"
+        " FROM {state_machine_events:idx_created} WHERE handler = ? AND event = 'action_completed'"
+        " AND created_at >= ? ORDER BY created_at DESC LIMIT ?) newest",
+        *(handler, action, action, since, most),
+    )
+    return Rate(**row)
+
+
+def has_waited(tx: Tx, handler: str, due_before: datetime) -> bool:
+    sql = "SELECT 1 FROM {jobs:idx_handler_status} WHERE handler = ? AND status = 'pending' AND available_at < ?"
+    return bool(tx.all(sql + " LIMIT 1", handler, due_before))
 
 
 def peak_memory_kb(tx: Tx, handler: str, since: datetime) -> int:

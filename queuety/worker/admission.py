@@ -69,7 +69,7 @@ class Admission:
             if unmet := next((need for need in needs[attempt] if not ledger.fits(need)), None):
                 self._wait(unit, unmet, ledger)
             else:
-                ledger.charge(attempt.job)
+                ledger.charge(attempt)
                 admitted.append(attempt)
         return admitted
 

@@ -11,7 +11,6 @@ from ..runtime.unit import Unit
 from ..store import usage
 from ..store.claims import Bar
 from ..store.keys import fold
-from ..values.rows import Job
 from ..values.settings import Settings
 
 
@@ -31,12 +30,16 @@ class Need(NamedTuple):
     window: int = 0
 
     @property
+    def action(self) -> str | None:
+        return str(self.bar.value) if self.bar.test == "action" else None
+
+    @property
     def resource(self) -> tuple[Kind, str]:
-        return self.kind, fold(self.bar.name)
+        return self.kind, fold(self.action or self.bar.name)
 
     @property
     def gate(self) -> str:
-        return f"limit {self.bar.column} {self.bar.name}"
+        return f"limit {self.bar.column} {self.action or self.bar.name}"
 
 
 class Limits:
@@ -59,6 +62,8 @@ class Limits:
             bar = (
                 Bar("handler", job.handler, "payload", stored) if stored in job.payload else Bar("handler", job.handler)
             )
+            if action := _action(attempt):
+                bar = Bar("handler", job.handler, "action", action)
             yield Need(Kind.RATE, most, 1, bar, window)
         if group and (limit := job.concurrency_limit):
             yield Need(Kind.GROUP_SLOTS, limit, 1, Bar("concurrency_group", group, "limit", limit))
@@ -87,7 +92,10 @@ class Ledger:
             if unit.changes.logs:
                 unit.flush()  # The completions of this very commit count too.
             since = unit.now - timedelta(seconds=need.window)
-            self._rates[need] = usage.rate(unit.tx, need.bar.name, since, need.limit)
+            if need.action:
+                self._rates[need] = usage.rate_of_action(unit.tx, need.bar.name, need.action, since, need.limit)
+            else:
+                self._rates[need] = usage.rate(unit.tx, need.bar.name, since, need.limit)
 
     def fits(self, need: Need) -> bool:
         rate = self._rates.get(need)
@@ -100,12 +108,18 @@ class Ledger:
             return rate.oldest_at + timedelta(seconds=need.window)
         return datetime.min
 
-    def charge(self, job: Job) -> None:
-        self._used[Kind.RATE, fold(job.handler)] += 1
+    def charge(self, attempt: Attempt) -> None:
+        job = attempt.job
+        self._used[Kind.RATE, fold(_action(attempt) or job.handler)] += 1
         self._used[Kind.QUEUE_COST, fold(job.queue)] += job.cost_units
         if group := job.concurrency_group:
             self._used[Kind.GROUP_SLOTS, fold(group)] += 1
             self._used[Kind.GROUP_COST, fold(group)] += job.cost_units
+
+
+def _action(attempt: Attempt) -> str | None:
+    """The jobs of all machines have one handler, but each action has its own rate."""
+    return attempt.handler.name if attempt.handler and attempt.handler.kind == "action" else None
 
 
 def _budgets(given: Mapping[str, int]) -> dict[str, int]:

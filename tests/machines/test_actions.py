@@ -189,6 +189,19 @@ def test_an_actions_own_options_apply(app):
     assert (app.machines.status(machine_id).status, wrapped) == ("failed", ["act", "act"])
 
 
+def test_a_rate_limit_counts_and_holds_up_only_its_own_action(app):
+    ran = []
+    app.action(name="limited", rate_limit=(2, 60))(lambda: ran.append("limited"))
+    app.action(name="free")(lambda: ran.append("free"))
+    for name in ["free"] * 3 + ["limited"] * 3 + ["free"] * 3:
+        app.machine("m").state("a").action(name).dispatch()
+    app.worker(threads=4, batch=1).flush()
+    assert (ran.count("limited"), ran.count("free")) == (2, 6)
+    clock.advance(62)
+    app.flush()
+    assert ran.count("limited") == 3
+
+
 def test_the_trace(app):
     def traced():
         current().trace(context={"model": "small"})

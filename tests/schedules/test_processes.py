@@ -1,9 +1,14 @@
+import contextlib
+import os
 import sys
 from collections import Counter
 from datetime import datetime, timedelta
 
+import pytest
+
+from queuety import Queuety
 from queuety.schedules.ticking import Ticker
-from tests.support import wait_until
+from tests.support import galera, wait_until
 
 SLOTS = 25
 
@@ -62,6 +67,16 @@ def race(app, urls, spawn, folder):
 
 def test_eight_processes_make_one_schedule_and_one_job_for_each_slot(app, database_url, spawn, tmp_path):
     race(app, [database_url] * 8, spawn, tmp_path)
+
+
+@pytest.mark.skipif(not os.environ.get("QUEUETY_TEST_GALERA"), reason="starts a cluster: set QUEUETY_TEST_GALERA=1")
+@pytest.mark.timeout(600)
+def test_the_same_across_the_nodes_of_a_cluster(spawn, tmp_path):
+    with galera.Cluster() as cluster:
+        cluster.nodes[0].create_database("site")
+        with contextlib.closing(Queuety(cluster.url("site"))) as app:
+            app.install()
+            race(app, [cluster.url("site", first=number % 3) for number in range(8)], spawn, tmp_path)
 
 
 def test_a_worker_stores_its_schedules_ticks_them_and_keeps_them_disabled(app, database_url, spawn):
