@@ -14,6 +14,7 @@ from .progress import progress_bar
 from .text import count
 
 _PRIORITIES = {spelling: each for each in Priority for spelling in (str(each.value), each.name.lower())}
+_force = click.option("--force", is_flag=True, help="Go ahead although this process lacks a hook that follows.")
 _job_id = click.argument("job_id", metavar="ID", type=ID)
 _queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
 
@@ -124,19 +125,21 @@ def retry_buried(app: Queuety, form: str) -> None:
 
 @click.command()
 @_job_id
+@_force
 @pass_app
-def bury(app: Queuety, job_id: int) -> None:
+def bury(app: Queuety, job_id: int, force: bool) -> None:
     """Give up on a job. Its workflow, batch or chain learns of it, as after a last failure."""
-    app.jobs.bury(job_id)
+    app.jobs.bury(job_id, force=force)
     success(f"Job #{job_id} buried.")
 
 
 @click.command()
 @_job_id
+@_force
 @pass_app
-def delete(app: Queuety, job_id: int) -> None:
+def delete(app: Queuety, job_id: int, force: bool) -> None:
     """Delete a job."""
-    if not app.jobs.delete(job_id):
+    if not app.jobs.delete(job_id, force=force):
         raise _no_job(job_id)
     success(f"Job #{job_id} deleted.")
 

@@ -170,13 +170,16 @@ class Jobs:
             after = ids[-1]
         return count
 
-    def bury(self, job_id: int, error_message: str = "Buried by hand.") -> None:
-        """Give up on an open job, with all that follows from a last failure."""
-        self._hub.runtime.transact(partial(intervention.bury, job_id=row_id(job_id), message=error_message))
+    def bury(self, job_id: int, error_message: str = "Buried by hand.", *, force: bool = False) -> None:
+        """Give up on an open job, with all that follows from a last failure.
 
-    def delete(self, job_id: int) -> bool:
-        """Remove a job, and tell whether there was one."""
-        return self._hub.runtime.transact(partial(intervention.delete, job_id=row_id(job_id)))
+        Refuses if that calls for a hook that this process lacks. With `force`, it is left to a worker that has it.
+        """
+        self._hub.runtime.transact(lambda unit: intervention.bury(unit, row_id(job_id), error_message, force))
+
+    def delete(self, job_id: int, *, force: bool = False) -> bool:
+        """Remove a job, and tell whether there was one. An open job is buried first."""
+        return self._hub.runtime.transact(partial(intervention.delete, job_id=row_id(job_id), force=force))
 
     def recover(self) -> int:
         """Free the jobs of workers that have died, and return how many. Running workers do this by themselves."""

@@ -145,9 +145,9 @@ class Attempt:
     def revive(self, unit: Unit) -> None:
         """An operator retries the buried job: undo `give_up`, or refuse before listing anything."""
 
-    def lacks_hooks(self, unit: Unit) -> bool:
-        """Whether `give_up` would call for a hook that this process does not have."""
-        return False
+    def missing_hooks(self, unit: Unit) -> list[str]:
+        """The hooks that `give_up` would call for, and that this process does not have."""
+        return []
 
     def is_wanted(self, unit: Unit) -> bool:
         """Whether the running attempt's result still matters."""

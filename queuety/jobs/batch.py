@@ -150,7 +150,7 @@ def cancel(unit: Unit, batch_id: int, force: bool) -> bool:
     if not force and (missing := tally.lacking([FINALLY])):
         raise InvalidState(
             f"Cancelling batch #{batch_id} calls for {missing[0]}, which this process does not have. "
-            "Give --app, cancel it from PHP, or force it."
+            "Give it the app (--app), cancel from PHP, or force it (--force) to leave that to a worker."
         )
     tally.cancel()
     return True

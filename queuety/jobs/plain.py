@@ -86,11 +86,10 @@ class PlainAttempt(Attempt):
                 raise InvalidState(f"Job #{self.job.id} is of the cancelled batch #{tally.id}. Dispatch it again.")
             tally.revive(self.job.id)
 
-    def lacks_hooks(self, unit: Unit) -> bool:
-        if self.chain_catch and self.chain_catch not in unit.registry:
-            return True
+    def missing_hooks(self, unit: Unit) -> list[str]:
+        own = [self.chain_catch] if self.chain_catch and self.chain_catch not in unit.registry else []
         tally = self._tally(unit)
-        return bool(tally and tally.lacking_for_failure())
+        return own + tally.lacking_for_failure() if tally else own
 
     def is_wanted(self, unit: Unit) -> bool:
         is_cancelled = self.job.batch_id and store.batches.cancelled(unit.tx, [self.job.batch_id])

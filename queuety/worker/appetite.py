@@ -1,9 +1,11 @@
 """Admission by memory: a job does not start where there is less than its handler has lately needed.
 
-Log rows hold the peak of a whole process, so a handler's need is what that peak adds to this process.
+Log rows hold the peak of a whole process, so a handler's need is what that peak adds to this process. That
+overstates it for a handler that ran after a greedier one, so no job is refused for ever.
 """
 
 import logging
+from dataclasses import dataclass
 from datetime import timedelta
 
 from ..jobs.attempt import Attempt
@@ -15,14 +17,23 @@ from . import memory
 
 log = logging.getLogger("queuety")
 
+PATIENCE = timedelta(minutes=5)
+"""How long a job is left for a host with more memory. Then an idle worker tries it."""
 _VERDICT_SECONDS = 0.25
+
+
+@dataclass
+class _Profile:
+    peak_mb: float
+    expires: float
+    is_overdue: bool | None = None
 
 
 class Appetite:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._idle_mb = memory.used_mb()
-        self._peaks: dict[str, tuple[float, float]] = {}
+        self._profiles: dict[str, _Profile] = {}
         self._cleared: set[str] = set()
         self._cleared_until = 0.0
         self.refused: set[str] = set()
@@ -55,12 +66,20 @@ class Appetite:
         if limit and used + growth + settings.resource_memory_headroom_mb > limit:
             return False
         free = memory.free_mb() if growth > 0 and settings.resource_system_memory_awareness else None
-        return free is None or growth + settings.resource_system_memory_headroom_mb <= free
+        if free is None or growth + settings.resource_system_memory_headroom_mb <= free:
+            return True
+        return is_alone and self._is_overdue(unit, handler)
 
     def _peak_mb(self, unit: Unit, handler: str) -> float:
-        expires, peak = self._peaks.get(handler, (0, 0))
-        if clock.monotonic() >= expires:
+        known = self._profiles.get(handler)
+        if known is None or clock.monotonic() >= known.expires:
             since = unit.now - timedelta(minutes=self._settings.resource_profile_window_minutes)
             peak = usage.peak_memory_kb(unit.tx, handler, since) / 1024
-            self._peaks[handler] = clock.monotonic() + self._settings.resource_profile_ttl, peak
-        return peak
+            known = self._profiles[handler] = _Profile(peak, clock.monotonic() + self._settings.resource_profile_ttl)
+        return known.peak_mb
+
+    def _is_overdue(self, unit: Unit, handler: str) -> bool:
+        profile = self._profiles[handler]
+        if profile.is_overdue is None:
+            profile.is_overdue = usage.has_waited(unit.tx, handler, unit.now - PATIENCE)
+        return profile.is_overdue

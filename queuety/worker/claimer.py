@@ -40,6 +40,7 @@ class Claimer:
         self.scout = Scout(queues, claims.Wanted(self._focus.handlers), runtime.settings.poll_interval)
         self._admission = Admission(runtime.settings)
         self._look_behind_at = 0.0
+        self.bars: frozenset[claims.Bar] = frozenset()
 
     def sees_work(self, slots: int) -> bool:
         """A look that takes no lock, for a worker that has nothing to write."""
@@ -86,7 +87,8 @@ class Claimer:
         self._bar(unit)
 
     def _bar(self, unit: Unit) -> None:
-        self.scout.want(claims.Wanted(self._focus.handlers, self._admission.bars(unit.now)))
+        self.bars = self._admission.bars(unit.now)
+        self.scout.want(claims.Wanted(self._focus.handlers, self.bars))
 
     def _may_look_behind(self) -> bool:
         """Reading past a long line of refused jobs is slow, so a claim that has work does it only now and then."""

@@ -35,14 +35,14 @@ def retry_all(unit: Unit, ids: Sequence[int]) -> int:
     return count
 
 
-def bury(unit: Unit, job_id: int, message: str) -> None:
+def bury(unit: Unit, job_id: int, message: str, force: bool) -> None:
     attempt, status = _require(unit, job_id)
     if status not in _OPEN:
         raise InvalidState(f"Job #{job_id} is {status}. Only a pending or processing job can be buried.")
-    _give_up(unit, attempt, message)
+    _give_up(unit, attempt, message, force)
 
 
-def delete(unit: Unit, job_id: int) -> bool:
+def delete(unit: Unit, job_id: int, force: bool) -> bool:
     found = _lock(unit, job_id)
     if found is None:
         return False
@@ -52,13 +52,18 @@ def delete(unit: Unit, job_id: int) -> bool:
     elif store.jobs.has_open_dependants(unit.tx, job_id):
         raise InvalidState(f"Other jobs are waiting for job #{job_id}, and would wait for ever. Delete those first.")
     elif status in _OPEN:
-        _give_up(unit, attempt, f"Job #{job_id} was deleted.")
+        _give_up(unit, attempt, f"Job #{job_id} was deleted.", force)
         unit.flush()
     store.jobs.delete(unit.tx, job_id)
     return True
 
 
-def _give_up(unit: Unit, attempt: Attempt, message: str) -> None:
+def _give_up(unit: Unit, attempt: Attempt, message: str, force: bool) -> None:
+    if not force and (names := attempt.missing_hooks(unit)):
+        raise InvalidState(
+            f"Giving up on job #{attempt.job.id} calls {', '.join(names)}, which this process does not have. "
+            "Give it the app (--app), or force it (--force) to leave that to a worker."
+        )
     failure = Failure(limits.error_text(message), by_hand=True)
     attempt.bury(unit, failure.message)
     attempt.give_up(unit, failure)

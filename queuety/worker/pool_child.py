@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 from ..values import clock
@@ -68,7 +69,7 @@ def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> N
         pipe.close()
     # A terminal or a supervisor signals the whole group, so only the parent can tell a second signal from a first.
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: worker.stop())
+        signal.signal(number, partial(_on_signal, worker, os.getpid()))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_obey, args=(worker, orders), name="queuety-orders", daemon=True).start()
     try:
@@ -76,6 +77,13 @@ def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> N
     except QueuetyError as error:
         log.error("Worker %d cannot go on: %s", os.getpid(), error)
         sys.exit(1)
+
+
+def _on_signal(worker: Worker, pid: int, number: int, _frame: object) -> None:
+    if os.getpid() != pid:  # A handler has forked, and its child has inherited this function.
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+    worker.stop()
 
 
 def _obey(worker: Worker, orders: Connection) -> None:

@@ -58,7 +58,7 @@ def _recover(unit: Unit, ids: list[int], calm: float) -> int:
         if attempt.job.workflow_id in unit.changes.burials:
             continue
         # Burying one of PHP's jobs would call for hooks that only PHP can run. Its own sweep will do that.
-        if not is_leased and attempt.is_last and attempt.lacks_hooks(unit):
+        if not is_leased and attempt.is_last and attempt.missing_hooks(unit):
             continue
         _free(unit, attempt, is_leased)
         count += 1

@@ -164,9 +164,9 @@ class StepAttempt(Attempt):
     def revive(self, unit: Unit) -> None:
         raise InvalidState(f"Job #{self.job.id} is a step. Retry its run: `queuety workflow retry {self.run_id}`.")
 
-    def lacks_hooks(self, unit: Unit) -> bool:
+    def missing_hooks(self, unit: Unit) -> list[str]:
         run = unit.part(Runs).lock(self.run_id)
-        return run is not None and bool(hooks.lacking(run, "failure", unit.registry))
+        return [] if run is None else hooks.lacking(run, "failure", unit.registry)
 
     def last_part_event(self, unit: Unit, result: Result, output: dict[str, Any], before: str, after: str) -> None:
         """`step_completed` for a step that this branch or item has ended. Its trace stays on its own event."""

@@ -1,4 +1,4 @@
-"""What the tests' processes run: `python program.py FOLDER race KIND`, or `FOLDER pool OPTIONS_AS_JSON`."""
+"""What the tests' processes run: `python program.py FOLDER race KIND [URL...]`, or `FOLDER pool OPTIONS_AS_JSON`."""
 
 import json
 import logging
@@ -53,7 +53,8 @@ def die_once():
     note("survived")
 
 
-def race(kind, barrier):
+def race(kind, url, barrier):
+    app.configure(database=url)
     app.jobs.stats()
     barrier.wait()
     if kind == "unique":
@@ -65,7 +66,8 @@ def race(kind, barrier):
 if sys.argv[2] == "race":
     context = multiprocessing.get_context("fork")
     start = context.Barrier(RACERS)
-    racers = [context.Process(target=race, args=(sys.argv[3], start)) for _ in range(RACERS)]
+    urls = sys.argv[4:] or [None]
+    racers = [context.Process(target=race, args=(sys.argv[3], urls[n % len(urls)], start)) for n in range(RACERS)]
     for racer in racers:
         racer.start()
     for racer in racers:

@@ -144,13 +144,21 @@ def test_cheap_jobs_do_not_overtake_a_costly_one_for_ever(budgeted, database_url
     assert ran == ["early", "costly", "late"]
 
 
+def test_with_debug_on_a_worker_says_what_it_holds_back(make_app, start_worker):
+    app = make_app(debug=True)
+    app.jobs.dispatch_many([recorder(app, rate_limit=(1, 60))[0].prepare()] * 2)
+    start_worker(app)
+    ending = "serves default, and holds back the jobs with handler work."
+    wait_until(lambda: any(entry.context["message"].endswith(ending) for entry in app.jobs.logs(handler="_worker")))
+
+
 def log_peak(app, handler, mb):
     entry = Log("completed", handler, memory_peak_kb=int(mb * 1024))
     app._hub.runtime.transact(lambda unit: unit.changes.logs.append(entry))
 
 
 @pytest.mark.skipif(memory.free_mb() is None, reason="this system does not tell its free memory")
-def test_a_handler_that_needs_more_than_is_free_waits_until_that_is_forgotten(app, caplog):
+def test_a_handler_that_needs_more_than_is_free_waits_but_not_for_ever(app, caplog):
     greedy, ran = recorder(app, "greedy")
     modest, others = recorder(app, "modest")
     log_peak(app, "greedy", 4_000_000)
@@ -158,7 +166,7 @@ def test_a_handler_that_needs_more_than_is_free_waits_until_that_is_forgotten(ap
     app.flush()
     assert (len(ran), len(others)) == (0, 1)
     assert "Jobs of greedy wait for memory: it has needed 4000000 MB." in caplog.text
-    clock.advance(3700)
+    clock.advance(302)
     app.flush()
     assert len(ran) == 1
 

@@ -166,6 +166,17 @@ def test_recovery_and_cancel_leave_alone_a_batch_whose_callback_they_lack(app, s
     assert kinds(shop) == ["finally"]
 
 
+@pytest.mark.parametrize("action", ["bury", "delete"])
+def test_giving_up_by_hand_names_the_missing_hooks_unless_forced(app, shop, make_app, action):
+    shop.batch(1).dispatch()
+    give_up = getattr(make_app().jobs, action)
+    with pytest.raises(InvalidState, match="calls catch, finally"):
+        give_up(1)
+    give_up(1, force=True)
+    app.flush()
+    assert (shop.ran, shop.calls) == ([], [("catch", 0, 1), ("finally", 0, 1)])
+
+
 def test_callbacks_that_php_skipped_are_called_once(app, shop, database_url):
     shop.batch(2).dispatch()
     php.set_columns(database_url, "jobs", 1, status="buried")

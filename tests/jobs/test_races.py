@@ -1,8 +1,13 @@
 """Eight processes, released together."""
 
+import contextlib
+import os
 from itertools import accumulate
 
 import pytest
+
+from queuety import Queuety
+from tests.support import galera
 
 
 @pytest.fixture
@@ -49,3 +54,30 @@ def test_a_batch_ends_once(app, race, notes):
     app.batches.create([{"handler": "visit"}] * 100).then("report").dispatch()
     race()
     assert (notes().count("out"), notes().count("report 0"), notes()[-1]) == (100, 1, "report 0")
+
+
+@pytest.mark.skipif(not os.environ.get("QUEUETY_TEST_GALERA"), reason="starts a cluster: set QUEUETY_TEST_GALERA=1")
+@pytest.mark.databases("sqlite")
+@pytest.mark.timeout(600)
+def test_the_same_across_the_nodes_of_a_cluster(program, notes, tmp_path):
+    with galera.Cluster() as cluster:
+        cluster.nodes[0].create_database("site")
+        urls = [cluster.url("site", first=number) for number in range(3)]
+
+        def race(kind):
+            (tmp_path / "notes").write_text("")
+            process = program("race", kind, *urls)
+            assert process.wait(120) == 0, process.output
+            return notes()
+
+        with contextlib.closing(Queuety(urls[0])) as app:
+            app.install()
+            app.jobs.dispatch_many([{"handler": "visit", "rate_limit": (5, 60)}] * 60)
+            assert race("work").count("in") == 5
+            grouped = {"handler": "visit", "concurrency_group": "g", "concurrency_limit": 3}
+            app.batches.create([grouped] * 40).then("report").dispatch()
+            *visits, last = race("work")
+            assert (len(visits), last) == (80, "report 0")
+            assert most_at_once(visits) <= 3
+            assert len(set(race("unique"))) == 1
+            assert app.jobs.stats().pending == 55 + 50

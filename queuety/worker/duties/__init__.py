@@ -2,6 +2,7 @@
 
 from .base import Duty, Post
 from .deadlines import Deadlines
+from .debug_log import DebugLog
 from .gate_sweeper import GateSweeper
 from .lock_sweeper import LockSweeper
 from .presence import Presence
@@ -21,6 +22,7 @@ DUTIES: tuple[type[Duty], ...] = (
     WebhookSender,
     GateSweeper,
     LockSweeper,
+    DebugLog,
     Scheduler,
     Reconciler,
 )
