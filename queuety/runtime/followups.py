@@ -89,4 +89,4 @@ class FollowUps:
             else:
                 self._runtime.db.write(lambda tx: store.tasks.release(tx, later.task, owner, later.seconds))
         except DatabaseUnavailable as error:
-            log.warning("The task %s of #%s is left to a worker: %s", task.kind, task.subject, error)
+            log.warning("The task #%d (%s) is left to a worker: %s", task.id, task.kind, error)

@@ -24,18 +24,21 @@ class Page(NamedTuple):
     """Where the next page starts, or None after the last one."""
 
 
-_LACKS_A_JOB = (
-    "NOT EXISTS (SELECT 1 FROM {jobs:idx_workflow}"
-    f" WHERE workflow_id = r.id AND step_index = r.current_step AND {OPEN})"
-    f" AND NOT EXISTS (SELECT 1 FROM {{workflows:idx_parent}} WHERE parent_workflow_id = r.id AND {ACTIVE})"
-)
-_HAS_SIGNALS = "EXISTS (SELECT 1 FROM {signals} WHERE workflow_id = r.id)"
-_DEPENDENCIES = "SELECT 1 FROM {workflow_dependencies} d WHERE d.waiting_workflow_id = r.id"
-_AWAITS_ENDED_RUNS = (
-    f"(NOT EXISTS ({_DEPENDENCIES}) OR EXISTS ({_DEPENDENCIES}"
-    f" AND NOT EXISTS (SELECT 1 FROM {{workflows:PRIMARY}} WHERE id = d.dependency_workflow_id AND {ACTIVE})))"
-)
+def _has(rows: str) -> str:
+    """Not EXISTS, which MariaDB may answer by reading the whole of the inner table."""
+    return f"((SELECT 1 FROM {rows} LIMIT 1) IS NOT NULL)"
+
+
+_HAS_JOB = _has(f"{{jobs:idx_workflow}} WHERE workflow_id = r.id AND step_index = r.current_step AND {OPEN}")
+_HAS_CHILD = _has(f"{{workflows:idx_parent}} WHERE parent_workflow_id = r.id AND {ACTIVE}")
+_LACKS_A_JOB = f"NOT {_HAS_JOB} AND NOT {_HAS_CHILD}"
+_HAS_SIGNALS = _has("{signals} WHERE workflow_id = r.id")
+_DEPENDENCIES = "{workflow_dependencies} d WHERE d.waiting_workflow_id = r.id"
+_IS_ACTIVE = _has(f"{{workflows:PRIMARY}} WHERE id = d.dependency_workflow_id AND {ACTIVE}")
+_AWAITS_ENDED_RUNS = f"(NOT {_has(_DEPENDENCIES)} OR {_has(f'{_DEPENDENCIES} AND NOT {_IS_ACTIVE}')})"
 _HAS_CANCELLED_PARENT = "(SELECT p.status FROM {workflows} p WHERE p.id = r.parent_workflow_id) = 'cancelled'"
+# A failed run may yet be retried.
+_HAS_CLOSED_RUN = "(SELECT w.status FROM {workflows} w WHERE w.id = r.workflow_id) IN ('completed', 'cancelled')"
 _NAMES_HOOKS = (
     "(r.failed_at >= ? OR r.completed_at >= ?) AND (INSTR(r.state, '\"_compensation_stack\":[{')"
     " OR INSTR(r.state, '\"_on_cancel\"') OR INSTR(r.state, '\"_on_deadline\"'))"
@@ -60,6 +63,17 @@ def children_of_cancelled_runs(tx: Tx, after: int, *, status: str) -> Page:
 
 def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -> Page:
     return _runs(tx, status, after, _NAMES_HOOKS, since, since)
+
+
+def leftover_jobs(tx: Tx, after: int) -> Page:
+    sql = "SELECT id FROM {jobs:idx_status} WHERE status = 'pending' AND id > ? ORDER BY id LIMIT ?"
+    return _page(tx, "jobs", tx.column(sql, after, PAGE_ROWS), _HAS_CLOSED_RUN)
+
+
+def leftover_job(tx: Tx, job_id: int) -> Row | None:
+    """The `workflow_id` and `status` of a pending job's run, if that is over."""
+    sql = "SELECT r.workflow_id, p.status FROM {jobs} r JOIN {workflows} p ON p.id = r.workflow_id WHERE r.id = ?"
+    return tx.row(f"{sql} AND r.status = 'pending' AND {_HAS_CLOSED_RUN}", job_id)
 
 
 def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> Page:

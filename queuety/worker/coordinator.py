@@ -80,8 +80,13 @@ class Coordinator:
         def exchange(unit: Unit) -> tuple[list[Verdict], list[Batch]]:
             if tries or harvest.unstarted:
                 scout.start_over()  # Jobs that it has handed out are free again, and keep their place in line.
+            has_collided = bool(tries) and unit.tx.dialect.is_cluster
             tries.append(unit)
             verdicts = recorder.record(unit, harvest)
+            if has_collided:
+                scout.scatter()
+                if harvest:
+                    return verdicts, []  # A claim that keeps losing must not take the results down with it.
             if harvest:
                 unit.flush(history=False)
                 scout.expect_more()

@@ -6,6 +6,7 @@ so a survey puts the cursors back. Surveys are spaced by what they cost: every p
 less often behind a mass of jobs that this worker cannot take.
 """
 
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,6 +24,7 @@ _EAGER_SPACING = 4
 _CHEAP_SECONDS = 0.003
 _FORGET_SECONDS = 60
 _LOOK_AHEAD = 4
+_SCATTER_SECONDS = 2
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Scout:
         self._eager = False
         self._foreign: set[int] = set()
         self._forget_at = 0.0
+        self._scatter_until = -float("inf")
 
     def want(self, wanted: claims.Wanted) -> None:
         """Jobs that a lifted bar has kept out are behind the cursors. A new bar only spoils the ids in hand."""
@@ -61,6 +64,13 @@ class Scout:
     def start_over(self) -> None:
         """Make the next search a complete one."""
         self._surveyed_at = -float("inf")
+
+    def scatter(self) -> None:
+        """For a while, choose at random among the next few jobs.
+
+        A cluster's nodes do not see each other's locks, so workers that all take the first job collide at COMMIT.
+        """
+        self._scatter_until = clock.monotonic() + _SCATTER_SECONDS
 
     def expect_more(self) -> None:
         """A result was recorded, which may have made other jobs ready."""
@@ -83,6 +93,10 @@ class Scout:
         while lane := self._find_lane(tx, now, count):
             # More than are needed, since other workers have the same ids in mind.
             window = lane.ids[: count * 2 + 8]
+            if clock.monotonic() < self._scatter_until:
+                random.shuffle(window)
+                window[:count] = sorted(window[:count])
+                lane.ids[: len(window)], window = window, window[:count]
             jobs = claims.lock_pending(tx, window, now, count)
             del lane.ids[: window.index(jobs[-1].id) + 1 if len(jobs) == count else len(window)]
             if jobs:

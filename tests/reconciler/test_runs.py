@@ -125,6 +125,19 @@ def test_a_dependency_that_woke_nobody(site, ending, status):
     assert site.status(waiter) == status
 
 
+def test_a_job_that_php_revived_after_its_run_had_ended_is_buried(site):
+    run_id = site.app.workflow("w").then(site.step("step")).dispatch()
+    site.app.flush()
+    site.execute("UPDATE wp_queuety_jobs SET status = 'pending'")
+    site.app.dispatch("App\\Other")
+    assert site.wait_out_grace() == 1
+    assert [row["status"] for row in site.rows("SELECT status FROM wp_queuety_jobs ORDER BY id")] == [
+        "buried",
+        "pending",
+    ]
+    assert (site.status(run_id), site.repairs()) == ("completed", ["leftover_job"])
+
+
 def run_with_hooks(site, on_cancel):
     builder = site.app.workflow("w").on_cancel(on_cancel).on_deadline(site.hook("late")).compensate_on_failure()
     builder = builder.then(site.step("one")).compensate_with(site.hook("undo")).then("one").compensate_with("App\\Undo")

@@ -14,7 +14,9 @@ import pymysql
 
 from tests.support.servers import Server, find_server, free_port
 
-PROVIDER = next((path for root in ("/usr/lib", "/usr/lib64") for path in Path(root).glob("galera*/libgalera_smm.so")), None)
+PROVIDER = next(
+    (path for root in ("/usr/lib", "/usr/lib64") for path in Path(root).glob("galera*/libgalera_smm.so")), None
+)
 HOW_TO_GET = "install MariaDB, Galera and rsync (Debian: mariadb-server galera-4 rsync)"
 
 

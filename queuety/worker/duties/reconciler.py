@@ -1,7 +1,7 @@
 """Mends stranded work, in a small share of the worker's time."""
 
 from ...values import clock
-from ..reconciler import Patrol
+from ..reconciler import ROUNDS_PER_GRACE, Patrol
 from .base import Duty, Post
 
 _REST_PER_SECOND_WORKED = 50
@@ -14,8 +14,9 @@ class Reconciler(Duty):
         self._worked = 0.0
 
     def interval(self) -> float:
-        grace = max(self.runtime.settings.reconcile_grace, 0.4)
-        return min(self._worked * _REST_PER_SECOND_WORKED, grace / 40) if self._patrol.is_busy else grace / 4
+        between_rounds = max(self.runtime.settings.reconcile_grace / ROUNDS_PER_GRACE, 0.1)
+        between_pages = min(self._worked * _REST_PER_SECOND_WORKED, between_rounds / 10)
+        return between_pages if self._patrol.is_busy else between_rounds
 
     def run(self) -> int:
         began = clock.monotonic()

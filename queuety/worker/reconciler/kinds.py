@@ -2,6 +2,7 @@
 
 from .idle_machines import IdleMachines
 from .idle_runs import IdleRuns
+from .leftover_jobs import LeftoverJobs
 from .orphaned_children import OrphanedChildren
 from .orphaned_locks import OrphanedLocks
 from .owed_hooks import OwedHooks
@@ -14,6 +15,7 @@ REPAIRS: tuple[type[Repair], ...] = (
     OrphanedChildren,  # First, or an orphan might be given a job just before it is cancelled.
     IdleRuns,
     SatisfiedWaits,
+    LeftoverJobs,
     SpentTasks,
     OwedHooks,
     UnfinishedBatches,

@@ -15,10 +15,10 @@ class Finding:
     """Something that has been stranded for at least `Settings.reconcile_grace`."""
 
     kind: str
-    """`idle_run`, `satisfied_wait`, `orphaned_child`, `owed_hooks`, `spent_task`, `unfinished_batch`,
-    `idle_machine` or `orphaned_lock`."""
+    """`idle_run`, `satisfied_wait`, `orphaned_child`, `owed_hooks`, `spent_task`, `leftover_job`,
+    `unfinished_batch`, `idle_machine` or `orphaned_lock`."""
     subject: int | str
-    """The id of the run, batch or machine, or the lock's key."""
+    """The id of the run, job, batch or machine, or the lock's key."""
     problem: str
     since: datetime
     """Its last sign of life."""

@@ -1,0 +1,38 @@
+"""A pending job of a run that is over. The plugin's retry does not look at the row, so it revives ended jobs."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from ... import store
+from ...runtime.unit import Unit
+from ...store import strays
+from ...values.rows import Log
+from .. import kinds
+from .repair import Repair, Symptom
+
+
+class LeftoverJobs(Repair):
+    kind = "leftover_job"
+    noun = "job"
+    revives_work = False
+
+    def suspects(self, since: datetime) -> Iterator[list[int]]:
+        return self.pages(strays.leftover_jobs)
+
+    def examine(self, unit: Unit, subject: int) -> Symptom | None:
+        row = strays.leftover_job(unit.tx, subject)
+        if row is None:
+            return None
+        problem = f"Job #{subject} is pending, though its run, workflow #{row['workflow_id']}, is {row['status']}."
+        return Symptom(problem, strays.ended_at(unit.tx, row["workflow_id"]))
+
+    def lock(self, unit: Unit, subject: int) -> None:
+        kinds.lock_owners(unit, store.jobs.find(unit.tx, [subject]))
+        store.jobs.lock(unit.tx, subject)
+
+    def mend(self, unit: Unit, subject: int) -> None:
+        burial = {"status": "buried", "failed_at": unit.now, "error_message": "The workflow had already ended."}
+        unit.changes.job_updates[subject] = burial
+
+    def located(self, unit: Unit, subject: int, entry: Log) -> Log:
+        return entry._replace(job_id=subject)

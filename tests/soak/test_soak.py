@@ -1,0 +1,35 @@
+"""A short soak, and proof that it can fail. `make soak` runs the long one."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import Process
+
+pytestmark = pytest.mark.timeout(900)
+
+
+def soak(tmp_path, options):
+    command = [sys.executable, "-m", "tests.soak", "--folder", tmp_path, *options.split()]
+    with Process(*command, cwd=Path(__file__).parents[2]) as process:
+        return process.wait(timeout=280), process.output
+
+
+def test_nothing_is_lost_applied_twice_or_stranded(database_kind, tmp_path):
+    options = f"--database {database_kind} --runs 110 --kills 20 --freezes 1 --drops 3 --restarts 1"
+    status, output = soak(tmp_path, options)
+    assert status == 0, output
+    assert "0 lost, 0 applied twice, 0 stranded" in output
+    assert "20 kills" in output
+    assert "taken over from silent workers: 0" not in output
+
+
+def test_without_the_lease_check_results_are_applied_twice(tmp_path):
+    """A frozen worker does no harm if it held SQLite's lock, so one seed may not show it."""
+    for seed in range(3):
+        status, output = soak(tmp_path, f"--runs 70 --kills 0 --freezes 3 --seed {seed} --no-lease-check")
+        if "applied twice: job" in output:
+            break
+    assert status == 1, output
+    assert "applied twice: job" in output
