@@ -11,13 +11,6 @@ from tests.compat.replay import Replay
 # Far from today, so that a time taken from the database server's clock cannot pass for ours.
 ORIGIN = int(datetime(2040, 3, 1, 12, tzinfo=UTC).timestamp())
 
-PENDING = ("jobs/concurrency-and-rate-limit",)
-
-
-def pytest_itemcollected(item):
-    if any(name in item.name for name in PENDING):
-        item.add_marker(pytest.mark.xfail(reason="pending"))
-
 
 @pytest.fixture
 def stage(database_url):
