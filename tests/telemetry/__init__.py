@@ -1,0 +1,1 @@
+APP = "--app", "tests.telemetry.traced_app:app"
