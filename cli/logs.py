@@ -7,7 +7,7 @@ import time
 
 import click
 
-from .text import harmless
+from .text import harmless, without_passwords
 
 
 class LineFormatter(logging.Formatter):
@@ -18,7 +18,7 @@ class LineFormatter(logging.Formatter):
         line = f"{moment} {record.levelname:<7} {harmless(record.getMessage())}"
         if record.exc_info:
             line += "\n" + textwrap.indent(harmless(self.formatException(record.exc_info), keep="\n"), "    ")
-        return line
+        return without_passwords(line)
 
 
 class _StandardError(logging.Handler):

@@ -1,5 +1,7 @@
 """The root command. A command's module is imported only when it is called, so that `--help` is quick."""
 
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -90,6 +92,8 @@ class Root(click.Group):
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.
         with _one_line_errors():
             return super().invoke(ctx)
 
@@ -104,8 +108,8 @@ def _one_line_errors() -> Iterator[None]:
         raise click.UsageError(harmless(without_passwords(error.format_message())), error.ctx) from None
     except (queuety.QueuetyError, click.ClickException) as error:
         raise click.ClickException(harmless(without_passwords(str(error)), keep="\n")) from None
-    except KeyboardInterrupt:
-        click.echo(err=True)
+    except KeyboardInterrupt as interrupt:
+        click.echo(str(interrupt), err=True)
         raise click.exceptions.Exit(130) from None
 
 

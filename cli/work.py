@@ -97,6 +97,8 @@ def flush(app: Queuety, queue: str | None, threads: int, batch: int | None, form
     _warn(app, telemetry.Voice())
     with progress_bar("Flushing", lambda: sum(app.jobs.stats(name).pending for name in worker.queues)) as advance:
         attempts = worker.flush()
+    if worker.was_stopped:
+        raise KeyboardInterrupt(f"Stopped after {count(attempts, 'job')}. More may be due.")
     success(f"Flushed {count(attempts, 'job')}.", form, attempts=attempts)
 
 

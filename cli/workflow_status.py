@@ -84,7 +84,8 @@ def _follow(app: Queuety, workflow_id: int) -> Iterator[WorkflowRun]:
 
 def _headline(run: WorkflowRun) -> str:
     step = f"step {run.current_step}/{run.total_steps}"
-    return harmless(", ".join(filter(None, [run.status, step, run.current_step_name, _progress(run)])))
+    name = None if run.current_step_name == str(run.current_step) else run.current_step_name
+    return harmless(", ".join(filter(None, [run.status, step, name, _progress(run)])))
 
 
 def _narrate(sightings: Iterator[WorkflowRun]) -> None:

@@ -87,6 +87,8 @@ def _work(app: Queuety, run_id: int, *, until: WorkflowStatus) -> WorkflowRun:
     worker, deadline = app.worker(pipeline.QUEUE, on_result=tell), time.monotonic() + _PATIENCE
     while True:
         worker.flush()
+        if worker.was_stopped:
+            raise KeyboardInterrupt
         if (run := require_run(app, run_id)).status is until:
             return run
         if run.status.finished or time.monotonic() > deadline or app.jobs.is_paused(pipeline.QUEUE):

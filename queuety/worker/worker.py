@@ -52,6 +52,8 @@ class Worker:
         self._focus = focus
         self._handle_signals = handle_signals
         self._abort_at: float | None = None
+        self.was_stopped = False
+        """Whether `stop` or a signal ended the last call."""
 
     def run(self) -> int:
         """Work, and do the background duties, until stopped."""
@@ -102,7 +104,7 @@ class Worker:
                 raise
             finally:
                 thread.join()
-                self._abort_at = None
+                self.was_stopped, self._abort_at = self._abort_at is not None, None
         if errors:
             raise errors[0]
         return coordinator.processed

@@ -1,6 +1,7 @@
 """The app that the command line's tests name with --app."""
 
 import os
+import signal
 import threading
 
 from queuety import Queuety, current
@@ -21,6 +22,11 @@ def explode(message: str = "boom"):
 @app.job(name="shop.whoami")
 def whoami():
     print(f"pid {os.getpid()}")
+
+
+@app.job(name="shop.interrupt")
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
 
 
 _meeting = threading.Barrier(2)

@@ -1,11 +1,13 @@
 """What all commands share: options, the app, errors and formats."""
 
 import csv
+import dataclasses
 import io
 import json
 import os
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import click
@@ -16,7 +18,8 @@ from hypothesis import strategies as st
 from queuety_cli.main import main
 from queuety_cli.text import harmless
 
-from tests.support.processes import CLI
+from queuety import Settings
+from tests.support.processes import CLI, run_cli
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -52,6 +55,11 @@ def test_help_loads_no_heavy_library():
     words = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "workflow" in words and "click" in words
     assert not {"sqlalchemy", "rich", "yaml", "pymysql", "queuety.app"} & set(words)
+
+
+def test_every_setting_is_in_the_manual():
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    assert [each.name for each in dataclasses.fields(Settings) if f"`{each.name}`" not in manual] == []
 
 
 def test_every_command_has_help_and_the_global_options_and_is_in_the_manual(bare):
@@ -159,9 +167,24 @@ def test_other_peoples_text_stays_text(cli, app):
 
 
 @given(st.text(st.characters()))
-def test_harmless_text_is_printable(text):
-    assert harmless(text).isprintable()
+def test_harmless_text_has_no_controls(text):
+    assert not {unicodedata.category(char) for char in harmless(text)} & {"Cc", "Cs", "Zl", "Zp"}
     assert harmless(text) == text or not text.isprintable()
+
+
+def test_ordinary_writing_is_left_alone():
+    text = "12\u00a0km, \u65e5\u3000\u672c, \U0001f468\u200d\U0001f4bb"
+    assert harmless(text) == text
+
+
+def test_a_terminal_that_lacks_a_character(cli, app):
+    app.dispatch("\u65e5")
+    assert "\\u65e5" in run_cli("list", env=cli.env | {"PYTHONIOENCODING": "latin-1"}, cwd=ROOT).stdout
+
+
+@pytest.mark.parametrize("call", ["purge --older-than", "log purge --older-than", "metrics --minutes", "list --limit"])
+def test_a_huge_number_gets_a_clear_error(cli, call):
+    assert "whole number" in cli.error(*call.split(), 10**30)
 
 
 @pytest.mark.parametrize("form", ["table", "json", "csv", "yaml"])

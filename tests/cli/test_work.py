@@ -69,6 +69,14 @@ def test_a_worker_logs_a_line_for_each_job_and_stops_cleanly(work, app, stop):
     assert end == "Success: Worker stopped after 2 attempts."
 
 
+@pytest.mark.databases("sqlite")
+def test_an_interrupted_flush_does_not_claim_success(cli, app):
+    app.dispatch("shop.interrupt")
+    result = cli("flush", exits=130)
+    assert (result.stdout, result.stderr) == ("", "Stopped after 1 job. More may be due.\n")
+    assert app.jobs.get(1).status == "completed"
+
+
 @pytest.mark.parametrize("size", [["--workers=2"], ["--min-workers=2", "--max-workers=3"]])
 def test_a_pool_runs_jobs_in_its_children(work, app, size):
     app.dispatch("shop.whoami")
