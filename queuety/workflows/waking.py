@@ -6,10 +6,12 @@ from .. import store
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit
 from ..values import phpjson
+from ..values.errors import InvalidArgument
 from ..values.rows import Task
 from ..values.statuses import WorkflowStatus
 from . import ending
 from .run import Runs
+from .steps.workflow_wait import WorkflowWait
 
 
 def wake(runtime: Runtime, task: Task) -> None:
@@ -20,9 +22,22 @@ def wake(runtime: Runtime, task: Task) -> None:
     ids = phpjson.copy_of(task.payload)
     waiters = runtime.db.read(lambda tx: store.dependencies.waiters_of(tx, ids["ended"])) if ids["ended"] else []
     for waiter_id in waiters:
-        runtime.transact(partial(reconsider, waiter_id=waiter_id))
+        _wake_one(runtime, waiter_id, just_parked=False)
     for waiter_id in ids["parked"]:
-        runtime.transact(partial(reconsider, waiter_id=waiter_id, just_parked=True))
+        _wake_one(runtime, waiter_id, just_parked=True)
+
+
+def _wake_one(runtime: Runtime, waiter_id: int, *, just_parked: bool) -> None:
+    try:
+        runtime.transact(partial(reconsider, waiter_id=waiter_id, just_parked=just_parked))
+    except InvalidArgument as error:  # The results are too large or too deep to store, and will stay so.
+        runtime.transact(partial(_give_up, waiter_id=waiter_id, message=str(error)))
+
+
+def _give_up(unit: Unit, waiter_id: int, message: str) -> None:
+    run = unit.part(Runs).lock(waiter_id)
+    if run and run.status is WorkflowStatus.WAITING_FOR_WORKFLOWS and isinstance(run.step, WorkflowWait):
+        run.step.fail(unit, run, message)
 
 
 def reconsider(unit: Unit, waiter_id: int, *, just_parked: bool = False) -> bool:

@@ -35,7 +35,7 @@ class Kit:
         return self.app.step(name=name, **options)(step)
 
     def item(self, name="item", output=lambda item: {"got": item}, **options):
-        def handle(state, item):
+        def handle(state, item=None):
             self._called(f"{name}:{item}", state)
             return output(item)
 

@@ -78,6 +78,22 @@ def test_a_waiter_fails_if_the_result_is_too_deep_to_store(kit):
     assert kit.rows("py_tasks") == []
 
 
+def test_a_waiter_fails_if_the_results_are_too_large_to_store_and_the_next_still_wakes(server, kit):
+    (usual,) = server.query("SELECT @@global.max_allowed_packet AS size")
+    server.query("SET GLOBAL max_allowed_packet = 262144")
+    try:
+        kit.app.close()
+        ids = [kit.flow().wait_for_signal("go").dispatch({"text": "x" * 20_000}) for _ in range(14)]
+        greedy = kit.flow().wait_for_workflows(ids, "all", "results").dispatch()
+        modest = kit.run(kit.flow().wait_for_workflow(ids[-1])).workflow_id
+        for each in ids:
+            kit.app.signal(each, "go")
+    finally:
+        server.query("SET GLOBAL max_allowed_packet = %s", [usual["size"]])
+    assert (kit.status(greedy).status, kit.status(modest).status) == ("failed", "completed")
+    assert "max_allowed_packet is 262144" in kit.status(greedy).error
+
+
 @pytest.mark.parametrize("text", ['{"_steps":["a"],"n":NaN}', "{broken", "5"])
 def test_a_state_that_cannot_be_read_fails_the_run_and_keeps_its_bytes(kit, text):
     run_id = kit.flow().then(kit.step("a")).dispatch()

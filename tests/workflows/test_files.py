@@ -92,6 +92,7 @@ def damage(document, random, values):
 
 def assert_usable(kit, run_id, caplog):
     """The run moves or fails without an error of the engine's own, and can be looked at and ended."""
+    caplog.clear()
     kit.app.flush()
     for operation in ("status", "export", "retry", "resume", "fork", "approve", "cancel"):
         with contextlib.suppress(QueuetyError):
@@ -99,7 +100,7 @@ def assert_usable(kit, run_id, caplog):
                 kit.app.workflows.cancel(kit.app.workflows.fork(run_id))
             else:
                 getattr(kit.app.workflows, operation)(run_id)
-    buried = kit.rows("logs", "event = 'buried' AND error_class NOT LIKE 'queuety.%' AND job_id IS NOT NULL")
+    buried = kit.rows("logs", f"workflow_id >= {run_id} AND job_id > 0 AND error_class NOT LIKE 'queuety.%'")
     assert [log["error_trace"] for log in buried] + [r.exc_text for r in caplog.records if r.exc_info] == []
 
 

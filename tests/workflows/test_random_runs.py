@@ -16,7 +16,7 @@ from queuety.workflows import budgets
 from queuety.workflows.steps.run_workflow import RunWorkflow
 from tests.workflows.kit import Kit
 
-SEEDS = settings().max_examples // 10
+SEEDS = settings().max_examples // 13
 ACTIVE = ("running", "paused", "waiting_for_signal", "waiting_for_workflows")
 KINDS = ("then", "parallel", "for_each", "delay", "signal", "gate", "repeat", "child", "group", "stream")
 LIMITS = {

@@ -74,7 +74,7 @@ class WorkflowWait(Wait):
         try:
             return self._decide(unit, run, self._standing(unit, run))
         except (BudgetExceeded, InvalidArgument) as error:
-            self._fail(unit, run, str(error))
+            self.fail(unit, run, str(error))
             return True
 
     def wait_details(self, unit: Unit, run: Run) -> dict[str, Any]:
@@ -121,7 +121,7 @@ class WorkflowWait(Wait):
         """Settle or fail the run if the outcome is certain, and tell whether it is."""
         needed = self._needed(standing)
         if standing.missing:
-            self._fail(
+            self.fail(
                 unit,
                 run,
                 f"It waited for workflow #{standing.missing[0]}, which does not exist or is itself.",
@@ -135,9 +135,9 @@ class WorkflowWait(Wait):
             return False
         elif standing.failed:
             cause = store.workflows.error_of(unit.tx, standing.failed[0]) or "It was cancelled."
-            self._fail(unit, run, f"It waited for workflow #{standing.failed[0]}, which did not complete: {cause}")
+            self.fail(unit, run, f"It waited for workflow #{standing.failed[0]}, which did not complete: {cause}")
         else:
-            self._fail(
+            self.fail(
                 unit,
                 run,
                 f"It needed {needed} workflows to complete, and waited for only {len(standing.ids)}.",
@@ -152,7 +152,7 @@ class WorkflowWait(Wait):
             return {key: value for state in states.values() for key, value in state.items()}
         return {self.result_key: next(iter(states.values()), {}) if len(standing.ids) == 1 else states}
 
-    def _fail(self, unit: Unit, run: Run, message: str) -> None:
+    def fail(self, unit: Unit, run: Run, message: str) -> None:
         store.dependencies.remove(unit.tx, run.id)
         run.set_private("_wait", None)
         ending.fail(unit, run, message)
