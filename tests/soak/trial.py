@@ -84,7 +84,7 @@ class Trial:
             if any(part.done() and part.exception() for part in parts):
                 return
             is_ahead = self._share_started() > min(due, default=1) + 0.15
-            for _ in range(1 if is_ahead else chance.randint(1, 8)):
+            for _ in range(1 if is_ahead else chance.randint(1, 16)):
                 self.customers.start_run()
             with contextlib.suppress(DatabaseUnavailable):
                 self.customers.answer(0.2)
