@@ -12,7 +12,7 @@ import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import httpx
+import httpx2
 import sqlalchemy
 
 from queuety import Queuety
@@ -117,7 +117,7 @@ def measure(url, asked):
     with Process(*command, env={"QUEUETY_DATABASE_URL": url}) as dashboard:
         dashboard.wait_for_output("token=")
         base = re.search(r"http://[^/]+", dashboard.output)[0]
-        with httpx.Client(base_url=base, headers={"Authorization": "Bearer bench"}, trust_env=False) as client:
+        with httpx2.Client(base_url=base, headers={"Authorization": "Bearer bench"}, trust_env=False) as client:
             print(f"{'page':<44}{'first':>9}{'median':>9}")
             for path in paths(waiting, wide, flow):
                 times = []

@@ -31,7 +31,7 @@ class OpenTelemetry:
         return carrier
 
     def around(self, current: Current, parent: Any, proceed: Callable[[], Any]) -> Any:
-        known = {
+        known: dict[str, str | int | None] = {
             "messaging.message.id": str(current.job_id),
             "queuety.attempt": current.attempt,
             "queuety.workflow.id": current.workflow_id,

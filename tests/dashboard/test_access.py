@@ -1,6 +1,6 @@
 import re
 
-import httpx
+import httpx2
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -105,7 +105,7 @@ def test_the_command_makes_a_token_and_prints_a_link_that_works(database_url, sp
     dashboard = spawn_cli("dashboard", "--port", "0", "--database", database_url)
     dashboard.wait_for_output("token=")
     link, port = re.search(r"http://127.0.0.1:(\d+)/\?token=\S{32}", dashboard.output).group(0, 1)
-    with httpx.Client(follow_redirects=True, trust_env=False, timeout=30) as client:
+    with httpx2.Client(follow_redirects=True, trust_env=False, timeout=30) as client:
         assert client.get(link.partition("?")[0]).status_code == 401
         assert "<h1>Overview</h1>" in client.get(link).text
     second = run_cli("dashboard", "--port", port, "--database", database_url)

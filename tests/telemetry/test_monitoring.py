@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 from freezegun import freeze_time
 from prometheus_client.parser import text_string_to_metric_families
@@ -55,7 +55,7 @@ def test_a_worker_counts_its_attempts_and_logs_json(app, database_url, spawn_cli
     worker.wait_for_output("Working on")
 
     def scrape():
-        return samples(httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text)
+        return samples(httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=30).text)
 
     def attempts(outcome):
         return scrape().get(("queuety_attempts_total", "greet", outcome, "default"))

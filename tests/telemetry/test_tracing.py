@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -9,10 +10,11 @@ from opentelemetry.trace import StatusCode
 from queuety import Queuety, Snooze, current
 from queuety.telemetry import instrument
 from tests.support import rows, run_cli
+from tests.support.php import needs_plugin, php
 
 from . import APP
 
-pytestmark = pytest.mark.databases("sqlite")
+on_sqlite = pytest.mark.databases("sqlite")
 
 
 class Spans:
@@ -36,6 +38,7 @@ def spans(app):
     return Spans(app)
 
 
+@on_sqlite
 def test_a_trace_runs_from_the_caller_into_another_process(app, spans, database_url):
     with spans.tracer.start_as_current_span("request"):
         job_id = app.dispatch("greet", {"name": "Ann"})
@@ -46,6 +49,7 @@ def test_a_trace_runs_from_the_caller_into_another_process(app, spans, database_
     assert int(printed["context"]["trace_id"], 16) == request.context.trace_id
 
 
+@on_sqlite
 def test_steps_items_children_and_nodes_join_the_trace_of_their_run(app, spans):
     @app.item(name="item")
     async def item(state):
@@ -70,6 +74,7 @@ def test_steps_items_children_and_nodes_join_the_trace_of_their_run(app, spans):
     }
 
 
+@on_sqlite
 def test_a_failure_marks_its_span_and_a_snooze_does_not(app, spans):
     errors = [Snooze(0), ValueError("no")]
 
@@ -94,6 +99,17 @@ def test_the_context_changes_no_hash_and_reaches_no_handler(app, spans, database
     app.workflow("w").then(app.step(name="step")(lambda state: seen.append(state))).dispatch({"n": 1})
     app.flush()
     assert seen == [{"n": 1}] * 3
+
+
+@needs_plugin
+def test_the_plugin_runs_traced_work_and_gives_its_handler_no_context(app, spans, server_url):
+    job_id = app.dispatch("Site\\Record", {"n": 1})
+    run = app.workflow("w").then("Site\\Fetch").then(app.step(name="ours", queue="python")(lambda state: {}))
+    run_id = run.dispatch({"topic": "traces"})
+    assert php(Path(__file__).with_name("flush.php"), url=server_url).startswith('{"n":1}')
+    app.flush()
+    assert (app.jobs.get(job_id).status, app.workflow_status(run_id).status) == ("completed", "completed")
+    assert ("run ours", "dispatch w") in spans.parents()
 
 
 @pytest.mark.parametrize("instrumented", [False, True], ids=["off", "on without a provider"])

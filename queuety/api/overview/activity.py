@@ -33,6 +33,7 @@ class Bucket:
 class Activity:
     def __init__(self) -> None:
         self._known: dict[tuple[datetime, int, int], dict[str, int]] = {}
+        self._firsts: dict[datetime, int] = {}
 
     def buckets(self, unit: Unit, seconds: int, count: int) -> list[Bucket]:
         """The last `count` stretches of so many seconds, oldest first. The last is still going on."""
@@ -41,11 +42,13 @@ class Activity:
         starts = [latest - width * back for back in range(count)]
         bounds = [overview.last_log(tx) + 1]
         settled = overview.first_log_since(tx, unit.now - _SETTLING) or bounds[0]
+        if len(self._known) + len(self._firsts) > _REMEMBERED:
+            self._known, self._firsts = {}, {}
         for start in starts:
-            # A replayed run brings old times with new ids.
-            bounds.append(min(overview.first_log_since(tx, start) or bounds[-1], bounds[-1]))
-        if len(self._known) > _REMEMBERED:
-            self._known = {}
+            first = self._firsts.get(start) or overview.first_log_since(tx, start) or bounds[0]
+            if first < settled:
+                self._firsts[start] = first
+            bounds.append(min(first, bounds[-1]))  # A replayed run brings old times with new ids.
         deadline, progressed, found = clock.monotonic() + COUNT_SECONDS, False, []
         for start, (end, first) in zip(starts, pairwise(bounds), strict=True):
             total: Counter[str] = Counter()
