@@ -36,6 +36,13 @@ class _Lane:
     ids: list[int] = field(default_factory=list)
     fresh: bool = True
 
+    def __post_init__(self) -> None:
+        self._as_surveyed = self.cursor, self.look_at
+
+    def rewind(self) -> None:
+        self.cursor, self.look_at = self._as_surveyed
+        self.ids = []
+
 
 class Scout:
     def __init__(self, queues: Sequence[str], wanted: claims.Wanted, interval: float) -> None:
@@ -55,7 +62,8 @@ class Scout:
     def want(self, wanted: claims.Wanted) -> None:
         """Jobs that a lifted bar has kept out are behind the cursors. A new bar only spoils the ids in hand."""
         if self._wanted.bars - wanted.bars:
-            self.start_over()
+            for lane in self._lanes:
+                lane.rewind()
         elif wanted != self._wanted:
             for lane in self._lanes:
                 lane.cursor, lane.ids = min([lane.cursor, *lane.ids]), []
