@@ -10,13 +10,14 @@ from random import Random
 import pytest
 from hypothesis import settings
 
-from queuety import QueuetyError, Settings, current
+from queuety import BudgetExceeded, InvalidState, Settings, current
 from queuety.values import clock, phpjson
 from queuety.workflows import budgets
 from queuety.workflows.steps.run_workflow import RunWorkflow
 from tests.workflows.kit import Kit
 
 SEEDS = settings().max_examples // 13
+REFUSALS = (InvalidState, BudgetExceeded)
 ACTIVE = ("running", "paused", "waiting_for_signal", "waiting_for_workflows")
 KINDS = ("then", "parallel", "for_each", "delay", "signal", "gate", "repeat", "child", "group", "stream")
 LIMITS = {
@@ -48,7 +49,7 @@ class World:
         """What every handler does. An operator may also act while it is in hand."""
         if not self.is_calm:
             if self.luck.random() < 0.1:
-                with contextlib.suppress(QueuetyError):
+                with contextlib.suppress(*REFUSALS):
                     self.steer(self.luck, current().workflow_id)
             if self.luck.random() < 0.15:
                 raise RuntimeError("bad luck")
@@ -173,7 +174,7 @@ class World:
         for _ in range(2):
             self.workflow().dispatch({"xs": [0, 1]})
         for _ in range(24):
-            with contextlib.suppress(QueuetyError):
+            with contextlib.suppress(*REFUSALS):
                 self.act()
             self.check()
         self.finish()
@@ -193,8 +194,8 @@ class World:
             for row in active:
                 try:
                     self.help(row)
-                except QueuetyError:  # Its budget refuses the signal, or it has ended meanwhile.
-                    with contextlib.suppress(QueuetyError):
+                except REFUSALS:  # Its budget refuses the signal, or it has ended meanwhile.
+                    with contextlib.suppress(*REFUSALS):
                         self.kit.app.workflows.cancel(row["id"])
         raise AssertionError(f"stranded: {[self.kit.status(row['id']) for row in active]}")
 
