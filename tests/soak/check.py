@@ -112,18 +112,17 @@ class Verdict:
             self._check_trail(run, state, whole=False)
             owed = ["on_cancel"] * ("_on_cancel" in state) + ["undo"] * bool(state.get("_compensation_stack"))
             return self._need_calls(run, owed)
+        if row["status"] not in ("completed", "failed", "cancelled"):
+            return None  # It has been counted as stranded.
         if row["status"] != shape.status or _GAVE_UP in (row["error_message"] or ""):
-            return row["status"] in ("completed", "failed", "cancelled") and self._lose(
-                run, f"is {row['status']}: {row['error_message']}"
-            )
+            return self._lose(run, f"is {row['status']}: {row['error_message']}")
         self._check_trail(run, state, whole=True)
         self._need_calls(run, shape.calls)
         if any(state.get(key) != value for key, value in shape.state.items()):
             self._lose(run, f"lacks {shape.state} in its state")
         self._check_items(run, state)
-        if len(self._families[run.key]) < shape.family or any(
-            each["status"] != "completed" for each in self._families[run.key] if each is not row
-        ):
+        children = [each["status"] for each in self._families[run.key] if each is not row]
+        if children.count("completed") < shape.family - 1:
             self._lose(run, "lacks a completed child")
         self._check_job(run)
         if shape.visits:

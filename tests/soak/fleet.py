@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from tests.soak import worker
-from tests.support.processes import Process
+from tests.support.processes import Process, Watchdog
 
 THREADS = (1, 4, 1, 3)
 SITE = Path(__file__).with_name("site.php")
@@ -40,11 +40,13 @@ class PythonWorker:
 
     def freeze(self):
         self.is_frozen = True
+        self._watchdog = Watchdog('kill -s KILL "$1"', self.pid)  # It cannot see for itself that the soak has ended.
         os.kill(self.pid, signal.SIGSTOP)
 
     def thaw(self):
         if self.is_alive:
             os.kill(self.pid, signal.SIGCONT)
+        self._watchdog.dismiss()
         self.is_frozen = False
 
 

@@ -12,6 +12,7 @@ from tests.soak.handlers import QUEUE, app
 
 
 def work(url, threads, log_path, check_leases):
+    os.setsid()  # As under a supervisor.
     logging.basicConfig(
         filename=log_path, level=logging.WARNING, format="%(asctime)s %(process)d %(levelname)s %(message)s"
     )
