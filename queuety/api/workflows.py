@@ -108,6 +108,15 @@ class Workflows:
         rows = self._hub.runtime.db.read(lambda tx: store.history.events_of(tx, row_id(workflow_id), *page))
         return [WorkflowEvent.from_row(row) for row in rows]
 
+    def trace(self, workflow_id: int) -> dict[str, Any]:
+        """The export, with `steps` added: each step that has events, with those events."""
+        exported = self.export(workflow_id)
+        steps: dict[int, dict[str, Any]] = {}
+        for event in exported["events"]:
+            about = {key: event[key] for key in ("step_index", "step_name", "step_type")}
+            steps.setdefault(event["step_index"], about | {"events": []})["events"].append(event)
+        return exported | {"steps": [steps[index] for index in sorted(steps)]}
+
     def state_at(self, workflow_id: int, step_index: int) -> dict[str, Any] | None:
         """The public state as a step last left it, or None if that is not on record."""
         step = limits.whole(step_index, "step_index", 0)

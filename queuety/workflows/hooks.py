@@ -35,8 +35,9 @@ class Owed(NamedTuple):
 def owed(run: Run, cause: str, registry: Registry) -> list[Owed]:
     """The hooks that an ending with this cause still calls for, in the order in which they run."""
     hooks = []
-    if cause == "deadline" and (hook := Hook.of(run.state.get("_on_deadline"))):
-        hooks.append(Owed(cause, hook, public(run.state)))
+    is_overdue = cause == "deadline" or (cause == "cancel" and run.note("cancelled_overdue"))
+    if is_overdue and (hook := Hook.of(run.state.get("_on_deadline"))):
+        hooks.append(Owed("deadline", hook, public(run.state)))
     if _compensates(run, cause):
         for position, entry in reversed(list(enumerate(phpjson.as_list(run.state.get("_compensation_stack"))))):
             hook = Hook.of(entry)
@@ -58,6 +59,8 @@ def lacking(run: Run, cause: Cause, registry: Registry) -> list[str]:
 def schedule(unit: Unit, run: Run, cause: Cause, *, after_php: bool = False) -> None:
     """Make sure that a task will run what an ended run owes. `after_php` is for a run that the plugin ended."""
     run.set_note("after_php", cause if after_php else None)
+    if cause == "cancel" and run.note("ended_by") == "deadline":
+        run.set_note("cancelled_overdue", True)  # Its deadline hook may not have run yet.
     pending = _settle(unit, run, cause)
     if pending:
         run.set_note("ended_by", cause)

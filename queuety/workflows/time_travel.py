@@ -87,7 +87,7 @@ def _revive(run: Run) -> None:
         run.set_private("_compensation_stack", left or None)
     for key in ("_wait", "_waiting_for_signal", "_compensated", "_compensation_cause"):
         run.set_private(key, None)
-    for note in ("ended_by", "hooks_done"):
+    for note in ("ended_by", "hooks_done", "cancelled_overdue"):
         run.set_note(note, None)
 
 

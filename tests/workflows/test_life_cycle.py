@@ -4,6 +4,8 @@ import pytest
 
 from queuety import InvalidState, NotFound, current
 from queuety.values import clock
+from queuety.workflows import ending
+from queuety.workflows.run import Runs
 
 
 def booking(kit):
@@ -146,3 +148,15 @@ def test_a_purge_takes_a_runs_rows_with_it_and_spares_those_that_are_awaited_or_
 def test_an_unknown_run_is_not_found(app, operation):
     with pytest.raises(NotFound, match="no workflow 7"):
         getattr(app.workflows, operation)(7)
+
+
+def test_a_cancel_just_after_the_deadline_drops_no_hook(kit):
+    builder = kit.flow().wait_for_input().must_complete_within(60)
+    run_id = kit.run(builder.on_deadline(kit.hook("late")).on_cancel(kit.hook("cancelled"))).workflow_id
+    clock.advance(60)
+    runtime = kit.app._hub.runtime
+    # The process that failed the run dies before it has called the hook.
+    runtime.commit(lambda unit: ending.fail(unit, unit.part(Runs).require(run_id), "Too late.", cause="deadline"))
+    kit.sql("UPDATE wp_queuety_py_tasks SET due = 0")
+    kit.app.workflows.cancel(run_id)
+    assert (kit.work(run_id).status, kit.calls) == ("cancelled", ["late", "cancelled"])

@@ -70,3 +70,13 @@ def test_wait_returns_the_final_status_or_says_what_holds_the_run_up(kit, strang
     approver.join()
     assert (run.status, run.state, run.explanation) == ("completed", {"approval": {"by": "ann"}}, None)
     assert [each.workflow_id for each in kit.app.workflows.list(status="completed")] == [run_id]
+
+
+def test_a_trace_groups_the_events_by_step(kit):
+    run_id = kit.run(kit.flow().then(kit.step("a"), "first").wait_for_signal("go")).workflow_id
+    trace = kit.app.workflows.trace(run_id)
+    assert [(step["step_name"], [each["event"] for each in step["events"]]) for step in trace["steps"]] == [
+        ("first", ["step_started", "step_completed"]),
+        ("wait_for_go", ["step_started", "workflow_waiting"]),
+    ]
+    assert [job["handler"] for job in trace["jobs"]] == ["a", "__queuety_wait_for_signal"]
