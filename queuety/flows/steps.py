@@ -23,12 +23,13 @@ from . import catalog
 
 HANDLER = "__queuety_flow"
 
-IS_A_COPY = "A flow's run cannot be forked or replayed, since its visits stay behind. Start the flow again."
+IS_A_COPY = "A flow's run cannot be forked, rewound or replayed: its state lacks its visits. Start the flow again."
 
 
 class FlowStep(Step):
     type = "single"
     handler_prefix = HANDLER
+    bars_time_travel = IS_A_COPY
 
     def handlers(self) -> Iterable[str]:
         return self.hooks()

@@ -15,9 +15,10 @@ from ..values.statuses import WorkflowStatus
 from . import start
 from .export import EVENT_JSON
 from .run import Run, Runs
+from .step import Step
 from .steps.wait import Wait
 from .steps.workflow_wait import WorkflowWait
-from .time_travel import copy_name, forget_source, go_on
+from .time_travel import check_steps, copy_name, forget_source, go_on
 
 Reader = Callable[[Any], Any]
 
@@ -55,7 +56,9 @@ def _insert(unit: Unit, source: dict[str, Any]) -> Run:
         "max_attempts": state.get("_max_attempts"),
     }
     start.validate(unit, steps)
-    total = len(phpjson.as_list(state["_steps"]))
+    stored = phpjson.as_list(state["_steps"])
+    check_steps(Step.of(index, step) for index, step in enumerate(stored))
+    total = len(stored)
     status = source["status"] if source.get("status") in list(WorkflowStatus) else "running"
     step = limits.whole(source.get("current_step", 0), "workflow.current_step", 0, total)
     failed = status == "failed"

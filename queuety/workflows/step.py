@@ -44,6 +44,8 @@ class Step:
     """Set by a kind of `single` step that is known by how its handler's name starts."""
     is_control: ClassVar[bool] = True
     """Its job is a placeholder that the engine itself runs."""
+    bars_time_travel: ClassVar[str | None] = None
+    """Why a run with such a step cannot be forked, rewound or replayed."""
 
     def __init_subclass__(cls) -> None:
         if "handler_prefix" in vars(cls):

@@ -1,5 +1,6 @@
 """Taking a run back to an earlier step, and copying it as it is."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from .. import store
@@ -9,6 +10,7 @@ from ..values.errors import InvalidState
 from ..values.statuses import WorkflowStatus
 from . import control, ending, hooks, start
 from .run import Run, Runs
+from .step import Step
 from .steps.item_book import ItemBook
 from .steps.repeat import COUNTS_KEY
 
@@ -16,6 +18,7 @@ from .steps.repeat import COUNTS_KEY
 def rewind(unit: Unit, workflow_id: int, to_step: int) -> None:
     """Restore the public state that a step left, and go on from the next. The budget that was spent stays spent."""
     run = unit.part(Runs).require(workflow_id)
+    check_steps(run.steps())
     snapshot = phpjson.decode_or_text(store.history.state_after(unit.tx, run.id, to_step))
     if not isinstance(snapshot, (dict, list)) or run.problem:
         raise InvalidState(f"Workflow #{run.id} has no state on record for step {to_step}. See `workflow timeline`.")
@@ -40,6 +43,7 @@ def fork(unit: Unit, workflow_id: int) -> int:
     source = unit.part(Runs).require(workflow_id)
     if source.problem:
         raise control.refusal(source, source.problem)
+    check_steps(source.steps())
     position = {"current_step": source.current_step, "total_steps": source.total_steps, "deadline_at": None}
     name = copy_name(unit, source.name, "fork")
     copy = unit.part(Runs).adopt(start.insert(unit, {"name": name}, portable_state(unit, source.id), **position))
@@ -51,6 +55,12 @@ def fork(unit: Unit, workflow_id: int) -> int:
         book.forget_failures()
     go_on(unit, copy)
     return copy.id
+
+
+def check_steps(steps: Iterable[Step]) -> None:
+    for step in steps:
+        if step.bars_time_travel:
+            raise InvalidState(step.bars_time_travel)
 
 
 def portable_state(unit: Unit, workflow_id: int) -> dict[str, Any]:

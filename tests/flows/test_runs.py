@@ -138,9 +138,23 @@ def test_retrying_a_failed_run_goes_on_from_the_node_that_failed(app):
     assert visits(run) == ["A#0 success success", "B#0 failure failure", "B#1 success success"]
 
 
-def test_a_run_cannot_be_forked(app):
-    with pytest.raises(InvalidState, match="cannot be forked"):
-        app.workflows.fork(finish(app, flow(NAP, task("after"))).id)
+@pytest.mark.parametrize(
+    ("first", "status"),
+    [
+        (NAP, "running"),
+        (node("end", "stop"), "completed"),
+        (node("end", "stop", params={"outcome": "failure"}), "failed"),
+        (node("end", "stop", params={"outcome": "cancelled"}), "cancelled"),
+    ],
+)
+def test_a_run_cannot_be_forked_rewound_or_replayed(app, first, status):
+    runs, run_id = app.workflows, finish(app, flow(first, task("after"))).id
+    before = runs.export(run_id)
+    for attempt in (lambda: runs.fork(run_id), lambda: runs.rewind(run_id, 0), lambda: runs.replay(before)):
+        with pytest.raises(InvalidState, match="cannot be forked, rewound or replayed"):
+            attempt()
+    assert [(run.workflow_id, run.status) for run in runs.list()] == [(run_id, status)]
+    assert runs.export(run_id) | {"exported_at": None} == before | {"exported_at": None}
 
 
 def test_a_new_job_for_every_visit_gives_the_same_run(app, monkeypatch):
