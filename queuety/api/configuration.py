@@ -33,6 +33,8 @@ class Request:
     wp_config: str | PathLike[str] | None = None
     site: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    has_no_site: bool = False
+    """Not even the one that the environment names."""
 
     def overridden(self, *, settings: Settings | None, **given: Any) -> "Request":
         given = {name: value for name, value in given.items() if value is not None}
@@ -68,10 +70,9 @@ class Configuration:
 def resolve(request: Request) -> Configuration:
     database, wp_config = request.database, request.wp_config
     if database is None and wp_config is None:
-        database, wp_config = (
-            os.environ.get("QUEUETY_DATABASE_URL") or None,
-            os.environ.get("QUEUETY_WP_CONFIG") or None,
-        )
+        database = os.environ.get("QUEUETY_DATABASE_URL") or None
+    if wp_config is None and not request.has_no_site:
+        wp_config = os.environ.get("QUEUETY_WP_CONFIG") or None
     prefix = os.environ.get("QUEUETY_PREFIX") if request.prefix is None else request.prefix
     site, from_site = None, database is None and wp_config is not None
     if wp_config is not None:

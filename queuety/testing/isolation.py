@@ -25,7 +25,8 @@ def isolated(app: Queuety | None = None, *, database: str | Engine | None = None
     own = app._hub.request
     with TemporaryDirectory(prefix="queuety-") as folder, clock.restored():
         file = URL.create("sqlite", database=str(Path(folder, "queuety.db"))).render_as_string()
-        app._hub.reset(Request(database or file, own.prefix, settings=_queue_of_site(own) | dict(own.settings)))
+        settings = _queue_of_site(own) | dict(own.settings)
+        app._hub.reset(Request(database or file, own.prefix, settings=settings, has_no_site=True))
         try:
             app.install()
             app.schedules.sync()

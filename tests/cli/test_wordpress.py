@@ -38,6 +38,14 @@ def test_config_shows_what_could_not_be_read(bare):
     assert (config["host"], config["port"], config["default_queue"]) == ("db.invalid", 3306, "python")
 
 
+def test_a_site_from_the_environment_holds_beside_another_database(bare, wp_config):
+    path = wp_config(NOWHERE, "$table_prefix = 'shop_'; define('QUEUETY_MAX_EXECUTION_TIME', 7);")
+    words = ("config", "--database", "sqlite:///copy.db")
+    config = bare.json(*words, env={"QUEUETY_WP_CONFIG": str(path)})
+    assert config["tables"]["jobs"] == "shop_queuety_jobs" and config["database"].endswith("copy.db")
+    assert config == bare.json(*words, "--wp-config", path)
+
+
 def test_a_site_of_a_network(bare, wp_config):
     path = wp_config(NOWHERE, "define('MULTISITE', true);")
     assert bare.json("--site=3", "config", "--wp-config", path)["tables"]["jobs"] == "wp_3_queuety_jobs"
