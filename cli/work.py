@@ -2,6 +2,9 @@
 
 import itertools
 import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
 
@@ -65,13 +68,25 @@ def work(
     except InvalidArgument as error:
         raise click.UsageError(str(error)) from None
     _warn(app, voice)
-    voice.say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
-    if pool:
-        pool.run()
-        voice.success("Pool stopped.")
-    else:
-        attempts = worker.run_once() if once else worker.run()
-        voice.success(f"Worker stopped after {count(attempts, 'attempt')}.")
+    with _stopping_on_signals((pool or worker).stop):
+        voice.say(f"Working on {', '.join(worker.queues)} in {app.configuration.address}.")
+        if pool:
+            pool.run()
+            voice.success("Pool stopped.")
+        else:
+            attempts = worker.run_once() if once else worker.run()
+            voice.success(f"Worker stopped after {count(attempts, 'attempt')}.")
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """A worker heeds signals only while it runs. This covers the time from the first line that we print to the last."""
+    previous = {number: signal.signal(number, lambda *_: stop()) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _pool_sizes(workers: int | None, least: int | None, most: int | None, once: bool) -> dict[str, int]:

@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,22 @@ def test_a_worker_logs_a_line_for_each_job_and_stops_cleanly(work, app, stop):
     assert re.fullmatch(r"[-\d]{10} [:\d]{8} INFO    Job #1 shop.mail on mail: completed after \d+ ms", first)
     assert "ERROR   Job #2 shop.explode" in second and second.isprintable()
     assert end == "Success: Worker stopped after 2 attempts."
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize("flags", ["", "--once", "--workers=2"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_right_after_the_first_line_stops_cleanly(cli, app, spawn, stop, flags):
+    program = f"""
+import signal
+from queuety_cli import main, telemetry
+telemetry.Voice.say = lambda voice, line: line.startswith("Working on") and signal.raise_signal({int(stop)})
+main.main()
+"""
+    app.dispatch("shop.whoami")
+    worker = spawn(sys.executable, "-c", program, "work", *flags.split(), env=cli.env, cwd=ROOT)
+    assert worker.wait() == 0, worker.output
+    assert app.jobs.get(1).status == "pending"
 
 
 @pytest.mark.databases("sqlite")
