@@ -15,7 +15,7 @@ class Site:
 
     def __init__(self, app, url):
         self.app, self.url = app, url
-        self.patrol = Patrol(app._hub.runtime)
+        self.patrol = Patrol(app._hub.runtime, app._hub.runtime.followups.drive)
         self.calls = []
         self.execute("UPDATE wp_queuety_py_schema SET installed_at = :at", at=clock.now() - timedelta(seconds=5))
 

@@ -124,3 +124,23 @@ def test_workers_that_see_the_same_run_give_it_one_job(site):
             worker.stop()
             thread.join()
     assert len(site.rows("SELECT id FROM wp_queuety_jobs")) == len(site.repairs()) == len(ids)
+
+
+def test_a_slow_hook_holds_up_no_other_repair(site):
+    site.app.configure(settings=Settings(reconcile_grace=0.2))
+    began, release = threading.Event(), threading.Event()
+    site.app.hook(name="slow")(lambda: began.set() or release.wait(60))
+    site.end_as_php(site.app.workflow("w").on_cancel("slow").wait_for_signal("go").dispatch(), "cancelled")
+    site.step("step")
+    worker = site.app.worker()
+    thread = threading.Thread(target=worker.run)
+    thread.start()
+    try:
+        assert began.wait(30)
+        run_id = site.app.workflow("w").then("step", queue="unserved").dispatch()
+        site.lose_jobs(run_id)
+        wait_until(lambda: site.repairs() == ["owed_hooks", "idle_run"])
+    finally:
+        release.set()
+        worker.stop()
+        thread.join()

@@ -3,7 +3,9 @@
  * The PHP half of a mixed soak: handlers that write the same ledger, on the real plugin.
  *
  *     php site.php work          runs the plugin's worker on the queue `default`
+ *     php site.php flush         does so until nothing is due
  *     php site.php cancel ID     cancels a workflow
+ *     php site.php deadlines     fails the workflows that are overdue
  */
 
 declare(strict_types=1);
@@ -72,4 +74,9 @@ $setting = fn (string $name): string => getenv("QUEUETY_PHP_DB_$name");
 $host = "{$setting('HOST')}:{$setting('PORT')}";
 Queuety::init(new Connection($host, $setting('NAME'), $setting('USER'), $setting('PASSWORD'), $setting('PREFIX')));
 
-$argv[1] === 'work' ? Queuety::run_worker('default') : Queuety::cancel_workflow((int) $argv[2]);
+match ($argv[1]) {
+    'work' => Queuety::run_worker('default'),
+    'flush' => Queuety::flush_queue('default'),
+    'cancel' => Queuety::cancel_workflow((int) $argv[2]),
+    'deadlines' => Queuety::workflow_manager()->check_deadlines(),
+};

@@ -10,7 +10,7 @@ _REST_PER_SECOND_WORKED = 50
 class Reconciler(Duty):
     def __init__(self, post: Post) -> None:
         super().__init__(post)
-        self._patrol = Patrol(self.runtime)
+        self._patrol = Patrol(self.runtime, post.coordinator.tasks.submit)
         self._worked = 0.0
 
     def interval(self) -> float:

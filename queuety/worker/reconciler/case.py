@@ -1,7 +1,7 @@
 """One subject with a symptom: whether a worker may mend it unasked, and the transaction that does."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -15,6 +15,9 @@ from ...values.rows import Log
 from .repair import Repair, Symptom
 
 log = logging.getLogger("queuety")
+
+TaskRunner = Callable[[Callable[[], None]], object]
+"""Sees to the tasks that a repair leaves. They call users' hooks, which may be slow."""
 
 OLDEST = timedelta(days=1)
 """Reviving work that has been stranded for longer may cost money that nobody expects to spend."""
@@ -34,15 +37,19 @@ class Case:
             return "It has been stranded for more than a day."
         return self.symptom.doubt
 
-    def mend(self) -> bool:
+    def mend(self, run_tasks: TaskRunner) -> bool:
         """Mend it if, under its lock, it is still exactly as it was seen. Tells whether it was."""
+        runtime = self.repair.runtime
         try:
-            return self.repair.runtime.transact(self._mend)
+            mended, unit = runtime.commit(self._mend)
         except DatabaseUnavailable:
             raise
         except Exception:
             log.exception("Could not mend this: %s", self.symptom.problem)
             return False
+        if unit.owned_tasks:
+            run_tasks(runtime.followups.hold(unit.owned_tasks, unit.task_owner))
+        return mended
 
     def _mend(self, unit: Unit) -> bool:
         repair, subject, problem = self.repair, self.subject, self.symptom.problem

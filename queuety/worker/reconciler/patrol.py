@@ -12,7 +12,7 @@ from typing import Any
 from ...runtime.core import Runtime
 from ...store import strays
 from ...values import clock
-from .case import OLDEST, Case, cases_among
+from .case import OLDEST, Case, TaskRunner, cases_among
 from .kinds import REPAIRS
 from .repair import Repair
 
@@ -29,8 +29,8 @@ _LOOK_AGAIN = timedelta(hours=1)
 class Patrol:
     """Each kind of repair has its own rounds, so that one long table delays no other."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._beats = [_Beat(kind(runtime)) for kind in REPAIRS]
+    def __init__(self, runtime: Runtime, run_tasks: TaskRunner) -> None:
+        self._beats = [_Beat(kind(runtime), run_tasks) for kind in REPAIRS]
 
     @property
     def is_busy(self) -> bool:
@@ -43,8 +43,9 @@ class Patrol:
 
 
 class _Beat:
-    def __init__(self, repair: Repair) -> None:
+    def __init__(self, repair: Repair, run_tasks: TaskRunner) -> None:
         self._repair = repair
+        self._run_tasks = run_tasks
         self._grace = timedelta(seconds=repair.runtime.settings.reconcile_grace)
         self._round: Iterator[None] | None = None
         self._began = datetime.min
@@ -60,7 +61,7 @@ class _Beat:
         return clock.precise() - self._began > max(self._grace / ROUNDS_PER_GRACE, timedelta(seconds=10))
 
     def step(self, *, begin: bool) -> int:
-        mended = sum(self._watched.pop(subject)[1].mend() for subject in self._ripe())
+        mended = sum(self._watched.pop(subject)[1].mend(self._run_tasks) for subject in self._ripe())
         current, self._round = self._round or (self._make_round() if begin else iter(())), None
         for _ in current:
             self._round = current

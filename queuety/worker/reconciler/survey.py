@@ -39,7 +39,7 @@ def survey(runtime: Runtime, *, fix: bool) -> list[Finding]:
                 symptom = case.symptom
                 if (now - symptom.since).total_seconds() < runtime.settings.reconcile_grace:
                     continue
-                mended = fix and not symptom.obstacle and case.mend()
+                mended = fix and not symptom.obstacle and case.mend(runtime.followups.drive)
                 advice = "" if mended else _advice(case, now, attached_at, tried=fix)
                 since = symptom.since.replace(tzinfo=UTC)
                 findings.append(Finding(repair.kind, case.subject, symptom.problem, since, mended, advice))
