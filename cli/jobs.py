@@ -193,11 +193,16 @@ def metrics(app: Queuety, minutes: int, handler: str | None, form: str) -> None:
     show_fields(columns, app.jobs.metrics(minutes=minutes, handler=handler), form)
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 @format_option
 @pass_app
 def discover(app: Queuety, form: str) -> None:
     """List the handlers that the app registers."""
+    if extra := click.get_current_context().args:
+        raise click.UsageError(
+            f"discover takes no {extra[0]!r}. It scans no folder, since importing the app registers its handlers: "
+            "use --app tasks:app."
+        )
     if not app_name():
         raise click.UsageError("Name the app whose handlers to list, as in --app tasks:app.")
     rows = [(each.function, each.kind, each.name, each.queue) for each in app.handlers()]

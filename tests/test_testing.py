@@ -172,3 +172,13 @@ def test_the_fixture_in_a_users_project(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment({}), capture_output=True, text=True)
     assert "3 passed" in done.stdout, done.stdout + done.stderr
     assert not (tmp_path / "queuety.db").exists()
+
+
+def test_time_stops_wherever_a_rate_limit_lets_a_job_in(box):
+    started = []
+    call = box.app.job(name="call", rate_limit=(2, 600))(lambda: started.append(box.now))
+    for _ in range(9):
+        call.dispatch()
+    assert box.run_for(minutes=25) == 6
+    assert box.run_to_end() == 3
+    assert [(moment - started[0]) // timedelta(minutes=10) for moment in started] == [0, 0, 1, 1, 2, 2, 3, 3, 4]

@@ -12,7 +12,7 @@ from ..store import retention
 from ..values import limits
 from ..worker.purge import Progress, purge
 from . import calls
-from .checks import row_id
+from .checks import optional_id, row_id
 from .hub import Hub
 
 _STORED_ORDER = ("then", "catch", "finally", "allow_failures")
@@ -88,5 +88,5 @@ class Batches:
     def list(self, *, before: int | None = None, limit: int = 50) -> list[Batch]:
         """The newest batches, or those older than the id `before`."""
         most = limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.batches.newest(tx, before, most))
+        rows = self._hub.runtime.db.read(lambda tx: store.batches.newest(tx, optional_id(before), most))
         return [Batch.from_row(row) for row in rows]

@@ -1,6 +1,5 @@
 """`app.jobs.chain`: jobs that run one after another."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -18,14 +17,11 @@ class ChainBuilder:
     _queue: str | None = None
     _catch: str | None = None
 
-    @classmethod
-    def of(cls, hub: Hub, jobs: Iterable[calls.Call]) -> Self:
-        members = calls.members(hub, jobs, "chain")
-        if not members:
+    def __post_init__(self) -> None:
+        if not self._calls:
             raise InvalidArgument("A chain needs at least one job.")
-        if any(call.after for call in members[1:]):
+        if any(call.after for call in self._calls[1:]):
             raise InvalidArgument("Each job of a chain runs after the one before, so only the first can have after=.")
-        return cls(hub, members)
 
     def on_queue(self, queue: str) -> Self:
         """The queue for jobs that were not given one of their own."""

@@ -1,6 +1,7 @@
 """Checks of arguments that several parts of the interface take."""
 
 from enum import StrEnum
+from typing import Any
 
 from ..values import limits
 from ..values.errors import InvalidArgument
@@ -8,6 +9,27 @@ from ..values.errors import InvalidArgument
 
 def row_id(value: object) -> int:
     return limits.whole(value, "An id", 0)
+
+
+def optional_id(value: object) -> int | None:
+    return None if value is None else row_id(value)
+
+
+def optional_name(value: object, what: str) -> str | None:
+    """Text to search for. A server would compare anything else loosely, and find the wrong rows or none."""
+    if value is not None and not isinstance(value, str):
+        raise InvalidArgument(f"The {what} must be text, not {type(value).__name__}.")
+    return value
+
+
+def handler_name(handler: object) -> str:
+    """The name of a job that is given by name or as its function."""
+    return limits.text(getattr(handler, "name", handler), "handler's name", limits.NAME)
+
+
+def given(**filters: Any) -> dict[str, Any]:
+    """Those filters that are not None."""
+    return {column: value for column, value in filters.items() if value is not None}
 
 
 def member(kind: type[StrEnum], value: str) -> str:

@@ -1,5 +1,6 @@
 """Works out which database, tables and settings an app uses. Code outranks the environment, and that a site."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,7 +13,7 @@ from ..store.address import Address, address_of
 from ..store.install import script, table_names
 from ..values.errors import ConfigurationError
 from ..values.options import BACKOFFS
-from ..values.settings import Settings
+from ..values.settings import Settings, chosen_in
 
 if TYPE_CHECKING:
     from ..wordpress import Site
@@ -40,9 +41,9 @@ class Request:
         given = {name: value for name, value in given.items() if value is not None}
         if "wp_config" in given:
             given.setdefault("database", None)
-        chosen = {each.name: getattr(settings or _DEFAULTS, each.name) for each in fields(Settings)}
-        changed = {name: value for name, value in chosen.items() if value != getattr(_DEFAULTS, name)}
-        return replace(self, **given, settings={**self.settings, **changed})
+        if not isinstance(settings, Settings | None):
+            raise ConfigurationError(f"settings= takes queuety.Settings(...), not {type(settings).__name__}.")
+        return replace(self, **given, settings={**self.settings, **chosen_in(settings or _DEFAULTS)})
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,16 @@ def _from_environment() -> dict[str, Any]:
 
 
 def _check(settings: Settings) -> None:
+    for each in fields(Settings):
+        kind, value = str(each.type), getattr(settings, each.name)
+        if "tuple" in kind and isinstance(value, str):
+            raise ConfigurationError(f"The setting {each.name} is a tuple of names, such as ({value!r},).")
+        if "Mapping" in kind and not isinstance(value, Mapping):
+            raise ConfigurationError(f"The setting {each.name} must be a dict.")
+        if ("int" in kind or "float" in kind) and not (value is None and "None" in kind):
+            for number in value.values() if "Mapping" in kind else [value]:
+                if not isinstance(number, int | float) or math.isnan(number):
+                    raise ConfigurationError(f"The setting {each.name} takes numbers, not {number!r:.40}.")
     for name in ("lease_seconds", "poll_interval", "read_timeout", "webhook_timeout"):
         if not 0 < getattr(settings, name) <= 86400:
             raise ConfigurationError(f"The setting {name} must be above 0 seconds, and at most a day.")

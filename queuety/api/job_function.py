@@ -1,6 +1,6 @@
 """A function that `@app.job` has registered."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, Unpack
 from ..jobs import arguments
 from ..jobs.dispatch import JobCall, checked_call, dispatch
 from ..runtime.registry import Handler, Middleware
+from ..values.errors import InvalidArgument
 from ..values.options import Options
 from .hub import Hub
 
@@ -63,11 +64,20 @@ class JobFunction(Generic[P, R]):
 
     def dispatch(self, *args: P.args, **kwargs: P.kwargs) -> int:
         """Queue the call, and return the job's id."""
-        call = self.prepare(*args, **kwargs)
+        call = self._call(args, kwargs)
         return self._hub.runtime.transact(lambda unit: dispatch(unit, [call]), self._connection)[0]
 
     def prepare(self, *args: P.args, **kwargs: P.kwargs) -> JobCall:
         """The call as a value, for `app.jobs.dispatch_many`, a batch or a chain."""
+        if self._connection is not None:
+            raise InvalidArgument("A prepared call has no connection. Give connection= to whatever dispatches it.")
+        return self._call(args, kwargs)
+
+    def _call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> JobCall:
         template = self._template
         payload = arguments.to_payload(self._handler, args, kwargs)
         return JobCall(template.handler, payload, template.options, template.unique, template.after)
+
+
+NamedJob = str | JobFunction[..., Any]
+"""A job's function, or a handler's name, which may be a PHP class."""

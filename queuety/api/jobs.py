@@ -10,16 +10,17 @@ from .. import store
 from ..jobs.dispatch import dispatch
 from ..store import metrics, retention
 from ..values import clock, limits, phpjson
+from ..values.errors import InvalidArgument
 from ..values.lease import Heartbeat
 from ..values.rows import Row
 from ..values.statuses import JobStatus
 from ..worker import intervention, recovery
 from ..worker.purge import Progress, purge
-from .calls import Call, to_call, to_calls
+from .calls import Call, members, to_call, to_calls
 from .chains import ChainBuilder
-from .checks import member, row_id
+from .checks import given, handler_name, member, optional_id, optional_name, row_id
 from .hub import Hub
-from .job_function import DispatchOptions
+from .job_function import DispatchOptions, NamedJob
 from .metrics import HandlerMetrics
 
 _RETRIES_PER_PASS = 500
@@ -117,37 +118,46 @@ class Jobs:
 
     def chain(self, jobs: Iterable[Call]) -> ChainBuilder:
         """Begin a chain: jobs that run one after another, each only if the one before has completed."""
-        return ChainBuilder.of(self._hub, jobs)
+        return ChainBuilder(self._hub, members(self._hub, jobs, "chain"))
 
     def get(self, job_id: int) -> JobInfo | None:
         row = self._hub.runtime.db.read(lambda tx: store.jobs.get(tx, row_id(job_id)))
         return None if row is None else JobInfo.from_row(row)
 
     def stats(self, queue: str | None = None) -> JobCounts:
-        return JobCounts(**self._hub.runtime.db.read(lambda tx: store.jobs.counts(tx, queue)))
+        name = optional_name(queue, "queue name")
+        return JobCounts(**self._hub.runtime.db.read(lambda tx: store.jobs.counts(tx, name)))
 
     def logs(
         self,
         *,
         job_id: int | None = None,
         workflow_id: int | None = None,
-        handler: str | None = None,
+        handler: NamedJob | None = None,
         event: str | None = None,
         since: datetime | None = None,
         limit: int = 50,
     ) -> list[LogEntry]:
         """The newest log rows that match every filter given, oldest first. A `since` with no zone is UTC."""
-        filters = _given(job_id=job_id, workflow_id=workflow_id, handler=handler, event=event)
+        filters = given(
+            job_id=optional_id(job_id),
+            workflow_id=optional_id(workflow_id),
+            handler=handler and handler_name(handler),
+            event=optional_name(event, "event"),
+        )
+        if since is not None and not isinstance(since, datetime):
+            raise InvalidArgument(f"since must be a datetime, not {type(since).__name__}.")
         if since and since.tzinfo:
             since = since.astimezone(UTC).replace(tzinfo=None)
         most = limits.whole(limit, "limit", 1)
         rows = self._hub.runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
         return [LogEntry.from_row(row) for row in rows]
 
-    def metrics(self, minutes: int = 60, *, handler: str | None = None) -> list[HandlerMetrics]:
+    def metrics(self, minutes: int = 60, *, handler: NamedJob | None = None) -> list[HandlerMetrics]:
         """Figures for each handler that has ended an attempt in the last `minutes`, by name."""
         since = clock.now() - timedelta(minutes=limits.whole(minutes, "minutes", 1, limits.SECONDS // 60))
-        totals = self._hub.runtime.db.read(lambda tx: metrics.by_handler(tx, since, handler))
+        name = handler_name(handler) if handler else None
+        totals = self._hub.runtime.db.read(lambda tx: metrics.by_handler(tx, since, name))
         return [HandlerMetrics.of(each, minutes) for each in totals]
 
     def purge(self, older_than_days: int | None = None, *, on_progress: Progress | None = None) -> int:
@@ -175,7 +185,7 @@ class Jobs:
 
         Refuses if that calls for a hook that this process lacks. With `force`, it is left to a worker that has it.
         """
-        self._hub.runtime.transact(lambda unit: intervention.bury(unit, row_id(job_id), error_message, force))
+        self._hub.runtime.transact(lambda unit: intervention.bury(unit, row_id(job_id), str(error_message), force))
 
     def delete(self, job_id: int, *, force: bool = False) -> bool:
         """Remove a job, and tell whether there was one. An open job is buried first."""
@@ -209,11 +219,7 @@ class Jobs:
         limit: int = 50,
     ) -> list[JobInfo]:
         """The newest jobs, or those older than the id `before`."""
-        filters = _given(queue=queue, status=status and member(JobStatus, status))
+        filters = given(queue=optional_name(queue, "queue name"), status=status and member(JobStatus, status))
         most = limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.jobs.newest(tx, filters, before, most))
+        rows = self._hub.runtime.db.read(lambda tx: store.jobs.newest(tx, filters, optional_id(before), most))
         return [JobInfo.from_row(row) for row in rows]
-
-
-def _given(**filters: Any) -> dict[str, Any]:
-    return {column: value for column, value in filters.items() if value is not None}

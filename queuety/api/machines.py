@@ -14,7 +14,7 @@ from ..machines.views import MachineEntry, MachineRun, MachineSummary, StateHist
 from ..store.tx import Tx
 from ..values import limits, phpjson
 from ..values.statuses import MachineStatus
-from .checks import member, row_id
+from .checks import given, member, optional_id, optional_name, row_id
 from .hub import Hub
 from .jobs import JobInfo, LogEntry
 
@@ -101,9 +101,8 @@ class Machines:
         self, *, status: str | None = None, name: str | None = None, before: int | None = None, limit: int = 50
     ) -> list[MachineSummary]:
         """The newest machines, or those older than the id `before`."""
-        given = {"status": status and member(MachineStatus, status), "name": name}
-        filters = {column: value for column, value in given.items() if value is not None}
-        below, most = before and row_id(before), limits.whole(limit, "limit", 1)
+        filters = given(status=status and member(MachineStatus, status), name=optional_name(name, "machine's name"))
+        below, most = optional_id(before), limits.whole(limit, "limit", 1)
         rows = self._hub.runtime.db.read(lambda tx: store.machines.newest(tx, filters, below, most))
         return [MachineSummary.from_row(row) for row in rows]
 

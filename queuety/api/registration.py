@@ -1,17 +1,18 @@
 """What the decorators do: check a function and its options, and register it."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from ..jobs import arguments
-from ..runtime.registry import Handler, Kind, default_name
+from ..runtime.registry import Handler, Kind, Middleware, default_name
 from ..values.errors import InvalidArgument
 from ..values.options import JobOptions
 from .hub import Hub
 from .job_function import HandlerKeywords, JobFunction
 
-__all__ = ["HandlerKeywords", "StepKeywords", "decorator"]
+__all__ = ["HandlerKeywords", "StepKeywords", "checked_middleware", "decorator"]
 
 _COMPANIONS = {"job": ("failed",), "step": ("on_complete",)}
 
@@ -26,11 +27,28 @@ def decorator(hub: Hub, kind: Kind, function: Any, options: dict[str, Any]) -> A
     if isinstance(function, str):
         raise InvalidArgument(f"Give the name by keyword: @app.{kind}(name={function!r}).")
     rest = dict(options)
-    name, middleware = rest.pop("name", None), tuple(rest.pop("middleware", None) or ())
+    name, listed = rest.pop("name", None), rest.pop("middleware", None) or ()
+    if not isinstance(listed, Iterable):
+        raise InvalidArgument("middleware= takes a list, even of one.")
+    middleware = tuple(map(checked_middleware, listed))
     companions = {key: given for key in _COMPANIONS.get(kind, ()) if (given := rest.pop(key, None))}
     checked = JobOptions.checked(rest)
     register = partial(_register, hub, kind, name, checked, middleware, companions)
     return register if function is None else register(function)
+
+
+def checked_middleware(given: Middleware) -> Middleware:
+    """Refuse what would return without having run the handler, since its jobs would count as completed."""
+    if isinstance(given, type):
+        raise InvalidArgument(f"Middleware is an object, not its class. Write {given.__name__}(...).")
+    if not callable(given):
+        raise InvalidArgument(f"Middleware is a function of (current, proceed), not {type(given).__name__}.")
+    deferring = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(function) for test in deferring for function in (given, inspect.unwrap(given), type(given).__call__)):
+        raise InvalidArgument(
+            "Middleware is a `def` that returns proceed(), with no `async` or `yield`, even for async handlers."
+        )
+    return given
 
 
 def _register(
@@ -42,8 +60,8 @@ def _register(
     companions: dict[str, Any],
     function: Any,
 ) -> Any:
-    if not all(map(callable, (function, *middleware, *companions.values()))):
-        raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its middleware and hooks.")
+    if not all(map(callable, (function, *companions.values()))):
+        raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its hooks.")
     name = default_name(function) if name is None else name
     own = {key: Handler(name, "hook", companion) for key, companion in companions.items()}
     handler = Handler(name, kind, function, options, middleware, own)

@@ -10,20 +10,20 @@ from .. import store
 from ..jobs.dispatch import declared_options
 from ..schedules import registering, timing
 from ..schedules.ticking import Ticker
-from ..values import clock, limits, phpjson
+from ..values import clock, phpjson
 from ..values.errors import InvalidArgument
 from ..values.options import JobOptions
 from ..values.rows import StoredSchedule, Timetable
 from ..values.settings import Settings
 from .builder_base import choice
 from .calls import to_call
+from .checks import handler_name
 from .hub import Hub
-from .job_function import JobFunction, JobKeywords
+from .job_function import JobFunction, JobKeywords, NamedJob
 from .registration import decorator
 
 Every = str | float | timedelta
 """Text such as `5 minutes`, a number of seconds or a timedelta."""
-Scheduled = str | JobFunction[..., Any]
 
 
 class ScheduleKeywords(JobKeywords, total=False):
@@ -66,7 +66,7 @@ class Schedules:
 
     def add(
         self,
-        handler: Scheduled,
+        handler: NamedJob,
         payload: Mapping[str, Any] | None = None,
         *,
         every: Every | None = None,
@@ -79,21 +79,21 @@ class Schedules:
         timetable = _timetable(self._hub, handler, payload, every, cron, timezone, overlap, queue)
         return registering.put(self._hub.runtime, timetable(self._hub.runtime.settings))
 
-    def get(self, handler: Scheduled) -> Schedule | None:
-        found = self._hub.runtime.db.read(partial(store.schedules.of_handler, handler=_name(handler)))
+    def get(self, handler: NamedJob) -> Schedule | None:
+        found = self._hub.runtime.db.read(partial(store.schedules.of_handler, handler=handler_name(handler)))
         return Schedule.from_stored(found[0]) if found else None
 
-    def remove(self, handler: Scheduled) -> bool:
+    def remove(self, handler: NamedJob) -> bool:
         """Delete a handler's schedule, and tell whether it had one. Jobs already queued stay."""
-        return self._hub.runtime.transact(partial(registering.remove, handler=_name(handler)))
+        return self._hub.runtime.transact(partial(registering.remove, handler=handler_name(handler)))
 
-    def enable(self, handler: Scheduled) -> None:
+    def enable(self, handler: NamedJob) -> None:
         """Let a schedule run again. If it has missed runs, it makes one at once."""
-        self._hub.runtime.transact(partial(registering.set_enabled, handler=_name(handler), enabled=True))
+        self._hub.runtime.transact(partial(registering.set_enabled, handler=handler_name(handler), enabled=True))
 
-    def disable(self, handler: Scheduled) -> None:
+    def disable(self, handler: NamedJob) -> None:
         """Stop a schedule until it is enabled, even if it is added or declared again."""
-        self._hub.runtime.transact(partial(registering.set_enabled, handler=_name(handler), enabled=False))
+        self._hub.runtime.transact(partial(registering.set_enabled, handler=handler_name(handler), enabled=False))
 
     def sync(self) -> None:
         """Store the schedules that `@app.schedule` has declared. A worker does this when it starts."""
@@ -135,10 +135,10 @@ def declare(hub: Hub, **given: Unpack[ScheduleKeywords]) -> Callable[[Any], Any]
 
 
 def _timetable(
-    hub: Hub, handler: Scheduled, payload: Any, every: Any, cron: Any, timezone: Any, overlap: str, queue: str | None
+    hub: Hub, handler: NamedJob, payload: Any, every: Any, cron: Any, timezone: Any, overlap: str, queue: str | None
 ) -> Callable[[Settings], Timetable]:
     """Checks everything now. The app's default queue is known only later, so the result takes the settings."""
-    call = to_call(hub, {"handler": _name(handler), "payload": payload, "queue": queue})
+    call = to_call(hub, {"handler": handler_name(handler), "payload": payload, "queue": queue})
     text = phpjson.encode(call.payload, what="payload", max_depth=phpjson.MAX_VALUE_DEPTH)
     expression, kind, zone = timing.checked(every, cron, timezone)
     policy = choice(overlap, timing.OVERLAP_POLICIES, "overlap policy")
@@ -156,7 +156,3 @@ def _extra(options: JobOptions) -> str | None:
     """What a process that lacks the handler must know to queue its job. A worker finds the attempts for itself."""
     extra = {name: value for name, value in options.columns().items() if name not in ("queue", "max_attempts")}
     return phpjson.encode(extra) if extra else None
-
-
-def _name(handler: Scheduled) -> str:
-    return limits.text(handler.name if isinstance(handler, JobFunction) else handler, "handler's name", limits.NAME)

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from ..runtime.registry import Handler
 from ..values.errors import InvalidArgument
 
-_MAP_ANNOTATION = re.compile(r"(?:<class '|[\w.]*\.|Optional\[)*(?:[dD]ict|(?:Mutable)?Mapping)\b")
+_MAP_ANNOTATION = re.compile(
+    r"(?:<class '|[\w.]*\.|Optional\[|Annotated\[|None ?\| ?)*(?:[dD]ict|(?:Mutable)?Mapping)\b"
+)
 
 
 class _Shape(NamedTuple):
@@ -28,13 +30,15 @@ def _shape(function: Any) -> _Shape:
         tuple(each.name for each in named if each.kind is each.POSITIONAL_OR_KEYWORD),
         frozenset(each.name for each in named),
         frozenset(each.name for each in named if each.default is each.empty),
-        tuple(each.name for each in named if _MAP_ANNOTATION.match(str(each.annotation))),
+        tuple(each.name for each in named if _MAP_ANNOTATION.match(str(each.annotation)) or type(each.default) is dict),
         any(each.kind is each.VAR_KEYWORD for each in parameters),
     )
 
 
 def check_function(handler: Handler) -> None:
     """Refuse a function that a payload could never call."""
+    if isinstance(handler.function, type):
+        raise InvalidArgument(f"{handler.name} is a class, and a job is a function. Its parameters are the payload.")
     for parameter in handler.signature.parameters.values():
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise InvalidArgument(f"{handler.name} gets its arguments by name, so {parameter.name} must allow that.")

@@ -51,7 +51,7 @@ def to_row(unit: Unit, call: JobCall) -> NewJob:
     if call.options is not NO_OPTIONS and (block := _overrides(call.options, declared)):
         payload = {**payload, RUNTIME_KEY: block}
     queue, text = options.queue or "default", _encode(payload)
-    digest = hashlib.sha256(text.encode()).hexdigest() if call.unique else None
+    digest = _digest(text if payload is call.payload else _encode(call.payload)) if call.unique else None
     if (tracer := unit.registry.tracer) and (context := tracer.dispatching(unit, call.handler, queue)):
         text = _encode({**payload, RUNTIME_KEY: phpjson.as_map(payload.get(RUNTIME_KEY)) | {TRACE_KEY: context}})
     return NewJob(
@@ -86,6 +86,11 @@ def _to_rows(unit: Unit, calls: Sequence[JobCall]) -> list[NewJob]:
 
 def _encode(payload: Mapping[str, Any]) -> str:
     return phpjson.encode(payload, what="payload", max_depth=phpjson.MAX_VALUE_DEPTH) if payload else "[]"
+
+
+def _digest(text: str) -> str:
+    """What makes jobs twins. It leaves out the dispatch's options, as PHP's does."""
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _overrides(given: JobOptions, declared: JobOptions) -> dict[str, Any]:

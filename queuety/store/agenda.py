@@ -3,11 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from ..values import clock
+from ..values.rows import Job
+from .jobs import COLUMNS
 from .tx import Tx
 
 
 def open_queues(tx: Tx) -> list[str]:
     return tx.column("SELECT DISTINCT queue FROM {jobs} WHERE status = 'pending' ORDER BY queue")
+
+
+def due_jobs(tx: Tx, now: datetime) -> list[Job]:
+    sql = f"SELECT {COLUMNS} FROM {{jobs}} WHERE status = 'pending' AND available_at <= ?"
+    return [Job(*row) for row in tx.all(sql, now.replace(microsecond=0))]
 
 
 def next_job(tx: Tx, after: datetime) -> datetime | None:

@@ -1,11 +1,15 @@
 """Runs an isolated app's work, and moves its clock."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from ..api.builder_base import total_seconds
+from ..runtime.unit import Unit
 from ..store import agenda
 from ..values import clock
 from ..values.errors import InvalidState
+from ..worker import kinds
+from ..worker.needs import Ledger, Limits
 from .assertions import Assertions
 
 _MOST_WAITS = 1000
@@ -36,7 +40,7 @@ class Sandbox(Assertions):
         return attempts
 
     def run_for(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> int:
-        """Let time pass as if a worker were running: delays, retries, deadlines and schedules come in order."""
+        """Let time pass as if a worker were running: whatever waits for a time comes in its order."""
         end = clock.precise() + timedelta(seconds=total_seconds(seconds, minutes, hours, days))
         attempts = 0
         while True:
@@ -48,18 +52,36 @@ class Sandbox(Assertions):
             _move_to(min(self._next(began, schedules=True) or end, end))
 
     def run_to_end(self) -> int:
-        """Drain, and skip ahead over delays and retries until no job has a time to wait for. Schedules do not tick."""
+        """Drain, and skip ahead until no job has a time to wait for. Schedules do not tick."""
         attempts = 0
         for _ in range(_MOST_WAITS):
             began = clock.precise()
             attempts += self.drain()
-            if not self.app._hub.runtime.db.read(lambda tx: agenda.next_job(tx, began)):  # noqa: B023
+            if not self.app._hub.runtime.read(partial(_job_waits, after=began)):
                 return attempts
             _move_to(self._next(began, schedules=False) or began)
         raise InvalidState(f"The work has not ended after {_MOST_WAITS} waits. If it never does, use run_for().")
 
     def _next(self, after: datetime, *, schedules: bool) -> datetime | None:
-        return self.app._hub.runtime.db.read(lambda tx: agenda.next_moment(tx, after, schedules=schedules))
+        def first(unit: Unit) -> datetime | None:
+            moments = agenda.next_moment(unit.tx, after, schedules=schedules), _rate_frees(unit, after)
+            return min(filter(None, moments), default=None)
+
+        return self.app._hub.runtime.read(first)
+
+
+def _job_waits(unit: Unit, after: datetime) -> bool:
+    return bool(agenda.next_job(unit.tx, after) or _rate_frees(unit, after))
+
+
+def _rate_frees(unit: Unit, after: datetime) -> datetime | None:
+    """When a rate limit next lets in a job that it held back at `after`."""
+    limits, attempts = Limits(unit.settings), kinds.load(unit, agenda.due_jobs(unit.tx, after))
+    needs = {need for attempt in attempts if attempt.rate_limit for need in limits.needs(attempt)}
+    unit.now = after.replace(microsecond=0)
+    ledger = Ledger(unit, needs)
+    moments = (ledger.full_until(need) + timedelta(seconds=1) for need in needs)
+    return min((moment for moment in moments if moment > after), default=None)
 
 
 def _move_to(moment: datetime) -> None:

@@ -1,5 +1,7 @@
 """Every error that Queuety raises, and the two that a handler raises to steer its job."""
 
+from datetime import timedelta
+
 
 class QueuetyError(Exception):
     """The root of all Queuety errors."""
@@ -44,9 +46,9 @@ class DoNotRetry(QueuetyError):
 class Snooze(QueuetyError):
     """Raise this in a handler to run its job again later, without using up an attempt."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float | timedelta) -> None:
         super().__init__(seconds)
-        self.seconds = max(0.0, float(seconds))
+        self.seconds = max(0.0, seconds.total_seconds() if isinstance(seconds, timedelta) else float(seconds))
 
 
 class BudgetExceeded(QueuetyError):

@@ -15,8 +15,6 @@ class Failure:
     final: bool = False
     """Another attempt would fail in the same way."""
     error: BaseException | None = field(default=None, repr=False, compare=False)
-    by_hand: bool = False
-    """An operator buried or deleted the job."""
 
     @classmethod
     def of(cls, error: BaseException, *, final: bool = False) -> "Failure":
@@ -25,7 +23,8 @@ class Failure:
         if kind.__module__ != "builtins":
             name = f"{kind.__module__}.{name}"
         try:
-            message = str(error) or kind.__name__
+            # The text of these two is a bare key or number.
+            message = f"{name}: {error}" if kind in (KeyError, SystemExit) else str(error) or kind.__name__
         except Exception:
             message = kind.__name__
         return cls(

@@ -1,7 +1,8 @@
 """What a deployment can tune. Most of these are the plugin's `QUEUETY_*` constants, in lower case."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,3 +51,16 @@ class Settings:
     webhook_timeout: float = 5
     webhook_secret: str | None = field(default=None, repr=False)
     """Signs each webhook's body when set."""
+
+    def __new__(cls, **given: Any) -> Self:
+        settings = super().__new__(cls)
+        # `dataclasses.replace` names every field, which tells nothing of what was meant.
+        vars(settings)["_named"] = frozenset(given if len(given) < len(fields(cls)) else ())
+        return settings
+
+
+def chosen_in(settings: Settings) -> dict[str, Any]:
+    """The settings that their maker named, even if at the default, or that differ from it."""
+    values, defaults = vars(settings), vars(Settings())
+    names = (each.name for each in fields(Settings))
+    return {name: values[name] for name in names if name in values["_named"] or values[name] != defaults[name]}

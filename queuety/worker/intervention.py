@@ -64,7 +64,7 @@ def _give_up(unit: Unit, attempt: Attempt, message: str, force: bool) -> None:
             f"Giving up on job #{attempt.job.id} calls {', '.join(names)}, which this process does not have. "
             "Give it the app (--app), or force it (--force) to leave that to a worker."
         )
-    failure = Failure(limits.error_text(message), by_hand=True)
+    failure = Failure(limits.error_text(message))
     attempt.bury(unit, failure.message)
     attempt.give_up(unit, failure)
 

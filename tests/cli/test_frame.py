@@ -123,6 +123,7 @@ def test_an_app_that_cannot_be_loaded(bare, tmp_path):
         (["log", "--job=1", "purge", "--older-than=0"], "by age alone"),
         (["status", "--database="], "It is empty"),
         (["discover"], "--app"),
+        (["discover", "src/Jobs", "App", "--register"], "scans no folder"),
     ],
     ids=lambda value: str(value)[:40],
 )

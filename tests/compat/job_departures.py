@@ -33,8 +33,6 @@ def dispatched_jobs_keep_their_options(turn):
     def check(outcome, before, after):
         assert outcome["returns"] == turn.action["returns"]
         for wanted, row in zip(ours, after["jobs"][len(before["jobs"]) :], strict=True):
-            if wanted["payload_hash"]:  # It covers the runtime block.
-                wanted["payload_hash"] = "<text>"
             assert list(mismatches(wanted, row, "job")) == []
 
     return check

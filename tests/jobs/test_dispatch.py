@@ -1,12 +1,14 @@
 import asyncio
 import json
 from datetime import timedelta
+from typing import Annotated
 
 import pytest
 
-from queuety import InvalidArgument, InvalidState, NotFound
+from queuety import InvalidArgument, InvalidState, NotFound, Snooze
 from queuety.values import clock
 from tests.support import execute, rows
+from tests.support.databases import connect
 
 
 @pytest.fixture
@@ -141,3 +143,72 @@ def test_the_servers_time_zone_changes_nothing(server, app, work, ran):
         finally:
             cursor.execute("SET GLOBAL time_zone = DEFAULT")
     assert ran == ["+02:00", "-05:00"]
+
+
+def test_a_dispatchs_options_do_not_make_a_unique_job_another_one(work):
+    first = work.options(unique=True, timeout=5).dispatch(1)
+    assert work.options(unique=True).dispatch(1) == first
+    assert work.options(unique=True, backoff="fixed").dispatch(1) == first
+    assert work.options(unique=True, timeout=5).dispatch(2) != first
+
+
+def test_a_prepared_call_does_not_silently_drop_its_connection(work, database_url):
+    with connect(database_url) as connection, pytest.raises(InvalidArgument, match="whatever dispatches it"):
+        work.options(connection=connection).prepare(1)
+
+
+def test_a_class_is_no_job(app):
+    class SendMail:
+        def handle(self): ...
+
+    with pytest.raises(InvalidArgument, match="is a class"):
+        app.job(SendMail)
+
+
+def test_an_empty_dict_arrives_as_one_however_the_parameter_asks_for_it(app, ran):
+    @app.job
+    def take(a: "None | dict", b: Annotated[dict, "note"], c={}, d=()):  # noqa: B006, RUF036
+        ran.extend([a, b, c, d])
+
+    take.dispatch({}, {}, {}, [])
+    app.flush()
+    assert ran == [{}, {}, {}, []]
+
+
+def test_a_snooze_takes_a_timedelta(app):
+    @app.job
+    def later():
+        raise Snooze(timedelta(hours=1))
+
+    job_id = later.dispatch()
+    app.flush()
+    job = app.jobs.get(job_id)
+    assert job.attempts == 0
+    assert job.available_at - job.created_at >= timedelta(hours=1)
+
+
+def test_a_filter_takes_a_jobs_function(app, work):
+    work.dispatch(1)
+    app.flush()
+    assert [row.event for row in app.jobs.logs(handler=work)] == ["started", "completed"]
+    assert [row.completed for row in app.jobs.metrics(handler=work)] == [1]
+
+
+def test_a_filter_of_the_wrong_type_is_refused(app):
+    for call, filters in [
+        (app.jobs.list, {"queue": ["mail"]}),
+        (app.jobs.list, {"before": "x"}),
+        (app.jobs.stats, {"queue": 0}),
+        (app.jobs.logs, {"since": "yesterday"}),
+        (app.jobs.logs, {"job_id": "1x"}),
+        (app.batches.list, {"before": "x"}),
+        (app.machines.list, {"name": 0}),
+    ]:
+        with pytest.raises(InvalidArgument):
+            call(**filters)
+
+
+def test_an_exception_serves_as_the_reason_for_a_burial(app, work):
+    job_id = work.dispatch(1)
+    app.jobs.bury(job_id, ValueError("No such order."))
+    assert app.jobs.get(job_id).error_message == "No such order."

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from queuety import InvalidArgument
+from queuety import InvalidArgument, Queuety
 from queuety.middleware import ThrottlesExceptions, UniqueJob, WithoutOverlapping
 from queuety.values import clock
 from queuety.worker.duties import LockSweeper, Post
@@ -92,3 +92,30 @@ def test_bad_settings_are_refused_at_once():
     for make in (lambda: UniqueJob("k" * 256), lambda: WithoutOverlapping(None), lambda: ThrottlesExceptions(0)):
         with pytest.raises(InvalidArgument):
             make()
+
+
+async def awaiting(current, proceed):
+    return proceed()
+
+
+def yielding(current, proceed):
+    yield proceed()
+
+
+class AwaitingObject:
+    async def __call__(self, current, proceed):
+        return proceed()
+
+
+@pytest.mark.parametrize("wrong", [awaiting, yielding, AwaitingObject(), UniqueJob, "lock"])
+def test_middleware_that_would_never_run_the_handler_is_refused(wrong):
+    app = Queuety()
+    with pytest.raises(InvalidArgument, match="Middleware is"):
+        app.middleware(wrong)
+    with pytest.raises(InvalidArgument, match="Middleware is"):
+        app.job(middleware=[wrong])
+
+
+def test_middleware_is_given_as_a_list():
+    with pytest.raises(InvalidArgument, match="takes a list"):
+        Queuety().job(middleware=UniqueJob())
