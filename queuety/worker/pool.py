@@ -3,11 +3,7 @@
 import logging
 import math
 import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit
@@ -16,7 +12,8 @@ from ..values import clock, limits
 from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument
 from ..values.statuses import Priority
 from . import kinds, memory
-from .pool_child import STOP_SIGNALS, Child
+from .pool_child import Child
+from .signals import on_stop_signals
 from .worker import STOP_GRACE_SECONDS, Worker
 
 log = logging.getLogger("queuety")
@@ -48,7 +45,7 @@ class Pool:
     def run(self) -> None:
         """Keep the workers going until stopped, and return when the last has ended."""
         self._runtime.db.read(lambda tx: None)  # A wrong address or schema is the caller's to hear about.
-        with _on_signals(lambda: self.stop(0 if self._graces else STOP_GRACE_SECONDS)):
+        with on_stop_signals(lambda: self.stop(0 if self._graces else STOP_GRACE_SECONDS)):
             try:
                 while not self._graces:
                     self._reap()
@@ -146,14 +143,3 @@ def sizes(workers: int | None, min_workers: int | None, max_workers: int | None)
         raise InvalidArgument("Give either workers, for a fixed pool, or max_workers, for one that adapts.")
     least = 1 if min_workers is None else limits.whole(min_workers, "min_workers", 1, MAX_WORKERS)
     return least, limits.whole(max_workers, "max_workers", least, MAX_WORKERS)
-
-
-@contextmanager
-def _on_signals(react: Callable[[], None]) -> Iterator[None]:
-    is_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, lambda *_: react()) for number in STOP_SIGNALS if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -13,16 +13,15 @@ import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from multiprocessing.connection import Connection
 
 from ..values import clock
 from ..values.errors import QueuetyError
+from .signals import STOP_SIGNALS, heed_stop_signals
 from .worker import STOP_GRACE_SECONDS, Worker
 
 log = logging.getLogger("queuety")
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _EXIT_SECONDS = 4
 """How long a child gets to hand back its jobs once its grace is over."""
 
@@ -68,8 +67,7 @@ def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> N
     for pipe in inherited:
         pipe.close()
     # A terminal or a supervisor signals the whole group, so only the parent can tell a second signal from a first.
-    for number in STOP_SIGNALS:
-        signal.signal(number, partial(_on_signal, worker, os.getpid()))
+    heed_stop_signals(worker.stop)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_obey, args=(worker, orders), name="queuety-orders", daemon=True).start()
     try:
@@ -77,13 +75,6 @@ def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> N
     except QueuetyError as error:
         log.error("Worker %d cannot go on: %s", os.getpid(), error)
         sys.exit(1)
-
-
-def _on_signal(worker: Worker, pid: int, number: int, _frame: object) -> None:
-    if os.getpid() != pid:  # A handler has forked, and its child has inherited this function.
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-    worker.stop()
 
 
 def _obey(worker: Worker, orders: Connection) -> None:

@@ -79,4 +79,7 @@ def report(attempt: Attempt, result: Result, verdict: Verdict, listener: Listene
         extra={"job": summary},
     )
     if listener:
-        listener(summary)
+        try:
+            listener(summary)
+        except Exception:  # The commit has claimed more jobs, which must still run.
+            log.exception("on_result failed for job #%d", job.id)

@@ -1,12 +1,10 @@
 """A worker's life: starting its threads, deciding when to stop, and riding out the database's absence."""
 
 import logging
-import os
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from ..jobs.dispatch import declared_options
 from ..runtime.core import Runtime
@@ -20,6 +18,7 @@ from .duties import DUTIES, Post
 from .pace import MAX_BATCH
 from .recorder import Listener
 from .runners import SLOW_SECONDS
+from .signals import on_stop_signals
 
 log = logging.getLogger("queuety")
 
@@ -95,7 +94,7 @@ class Worker:
                 coordinator.runners.close()
 
         thread = threading.Thread(target=coordinate, name="queuety-coordinator", daemon=True)
-        with self._stopping_on_signals() if self._handle_signals else nullcontext():
+        with on_stop_signals(self._on_signal) if self._handle_signals else nullcontext():
             thread.start()
             try:
                 coordinator.runners.host()
@@ -159,26 +158,8 @@ class Worker:
             elif lasting and not worked and coordinator.is_idle:
                 time.sleep(settings.poll_interval)
 
-    @contextmanager
-    def _stopping_on_signals(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-
-        pid = os.getpid()
-
-        def on_signal(number: int, _: object) -> None:
-            if os.getpid() != pid:  # A handler has forked, and its child has inherited this function.
-                signal.signal(number, signal.SIG_DFL)
-                os.kill(os.getpid(), number)
-            self.stop(STOP_GRACE_SECONDS if self._abort_at is None else 0)
-
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def _on_signal(self) -> None:
+        self.stop(STOP_GRACE_SECONDS if self._abort_at is None else 0)
 
 
 def _nothing_left(coordinator: Coordinator, background: Background) -> bool:

@@ -158,3 +158,12 @@ def test_one_process_holds_a_hundred_slow_calls_on_a_few_connections(app, server
     finally:
         release.set()
     wait_until(lambda: app.jobs.stats().completed == 120)
+
+
+def test_an_error_in_on_result_is_logged_and_costs_no_job(app, caplog):
+    ran = []
+    work = app.job(name="work")(lambda n: ran.append(n))
+    app.jobs.dispatch_many(work.prepare(n) for n in range(6))
+    assert app.worker(on_result=lambda report: 1 / (report.job_id - 1)).flush() == 6
+    assert (ran, app.jobs.stats().completed) == ([0, 1, 2, 3, 4, 5], 6)
+    assert "on_result failed for job #1" in caplog.text
