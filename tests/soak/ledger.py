@@ -34,6 +34,13 @@ def next_writer(timeout):
     return None
 
 
+def latest_keys():
+    """The keys of the last few calls."""
+    with Path(os.environ[VARIABLE]).open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 400))
+        return {line.split(" ")[0] for line in file.read().decode().splitlines()[1:]}
+
+
 def read():
     """The marks of the calls, by key and name."""
     calls = defaultdict(list)

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from queuety import DatabaseUnavailable, InvalidState, NotFound
-from tests.soak import tables
+from tests.soak import ledger, tables
 from tests.soak.fleet import SITE
 from tests.soak.handlers import QUEUE, app
 from tests.soak.shapes import Shape
@@ -71,7 +71,9 @@ class Operator:
     def meddle(self):
         if not self._accepted:
             return
-        run = self._chance.choice(self._accepted[-_RECENT:])
+        keys = ledger.latest_keys()
+        under_way = [run for run in self._accepted if run.key in keys]
+        run = self._chance.choice(under_way if under_way and self._chance.random() < 0.8 else self._accepted[-_RECENT:])
         action = self._chance.choice(self._actions_for(run))
         run.meddled.add(action.__name__)
         with contextlib.suppress(InvalidState, DatabaseUnavailable):
