@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any, Self
 
-from ..jobs.attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
+from ..jobs.attempt import Attempt
+from ..jobs.results import COMPLETED, DISCARDED, Result, Verdict
 from ..runtime.core import Runtime
 from ..runtime.tracing import TRACE_KEY
 from ..runtime.unit import Unit

@@ -8,9 +8,8 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
-from enum import StrEnum
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from .. import store
 from ..runtime.calling import Interrupted
@@ -27,42 +26,10 @@ from ..values.rows import Job, Log
 from . import backoff
 from .current import Current, in_hand
 from .dispatch import RUNTIME_KEY
+from .results import COMPLETED, Outcome, Result, Verdict
 from .webhooks import Outbox
 
 T = TypeVar("T")
-
-
-class Result(NamedTuple):
-    output: Any = None
-    failure: Failure | None = None
-    seconds: float = 0
-
-    @property
-    def duration_ms(self) -> int:
-        return min(round(self.seconds * 1000), 2**32 - 1)
-
-
-class Outcome(StrEnum):
-    COMPLETED = "completed"
-    RETRIED = "retried"
-    BURIED = "buried"
-    SNOOZED = "snoozed"
-    HANDED_BACK = "handed back"
-    DISCARDED = "discarded"
-    """The lease was lost, or the job's run has moved on."""
-    UNFINISHED = "unfinished"
-    """The attempt keeps its lease, and has an `encore` to run."""
-
-
-class Verdict(NamedTuple):
-    """What recording a result came to."""
-
-    outcome: Outcome
-    failure: Failure | None = None
-
-
-COMPLETED = Verdict(Outcome.COMPLETED)
-DISCARDED = Verdict(Outcome.DISCARDED)
 
 
 class Attempt:

@@ -11,9 +11,10 @@ from ..values.errors import InvalidState
 from ..values.failure import Failure
 from ..values.rows import Job
 from . import arguments, hooks
-from .attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
+from .attempt import Attempt
 from .batch import Tallies, Tally
 from .dispatch import CHAIN_CATCH_KEY
+from .results import COMPLETED, DISCARDED, Result, Verdict
 from .webhooks import Outbox
 
 

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from .. import store
-from ..jobs.attempt import COMPLETED, Attempt, Outcome, Result, Verdict
+from ..jobs.attempt import Attempt
 from ..jobs.current import Current
+from ..jobs.results import COMPLETED, Outcome, Result, Verdict
 from ..runtime.calling import Interrupted
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit

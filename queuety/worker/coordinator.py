@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from ..jobs.attempt import Attempt, Outcome, Verdict
+from ..jobs.attempt import Attempt
+from ..jobs.results import Outcome, Verdict
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit
 from ..values import clock

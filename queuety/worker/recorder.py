@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..jobs.attempt import DISCARDED, Attempt, Outcome, Result, Verdict
+from ..jobs.attempt import Attempt
+from ..jobs.results import DISCARDED, Outcome, Result, Verdict
 from ..runtime.unit import Unit
 from . import kinds, leases
 from .runners import Harvest

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from ..jobs.attempt import Attempt, Result
+from ..jobs.attempt import Attempt
+from ..jobs.results import Result
 from ..runtime.calling import Interrupted, interrupt_thread
 from ..values import clock
 from ..values.errors import JobTimeout

@@ -5,8 +5,9 @@ from copy import copy
 from typing import Any, Self
 
 from .. import store
-from ..jobs.attempt import COMPLETED, DISCARDED, Attempt, Result, Verdict
+from ..jobs.attempt import Attempt
 from ..jobs.current import Current
+from ..jobs.results import COMPLETED, DISCARDED, Result, Verdict
 from ..runtime import tracing
 from ..runtime.core import Runtime
 from ..runtime.unit import Unit

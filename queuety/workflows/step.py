@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from .. import store
-from ..jobs.attempt import Result, Verdict
+from ..jobs.results import Result, Verdict
 from ..runtime.unit import Unit
 from ..values import limits, phpjson, stored_options
 from ..values.failure import Failure

@@ -6,7 +6,7 @@ No Python worker does that, so these two reach inside the library.
 from datetime import datetime
 
 from queuety import store
-from queuety.jobs.attempt import Outcome
+from queuety.jobs.results import Outcome
 from queuety.values import clock
 from queuety.values.lease import Lease
 from queuety.worker import kinds

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...jobs.attempt import Outcome, Result, Verdict
+from ...jobs.results import Outcome, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import phpjson
 from ...values.errors import DoNotRetry

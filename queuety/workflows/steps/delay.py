@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
-from ...jobs.attempt import Result, Verdict
+from ...jobs.results import Result, Verdict
 from ...runtime.unit import Unit
 from ...values import stored_options
 from ...values.options import JobOptions

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ... import store
-from ...jobs.attempt import COMPLETED, DISCARDED, Outcome, Result, Verdict
+from ...jobs.results import COMPLETED, DISCARDED, Outcome, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson
 from ...values.errors import BudgetExceeded, DoNotRetry, InvalidArgument

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ...jobs.attempt import COMPLETED, Outcome, Result, Verdict
+from ...jobs.results import COMPLETED, Outcome, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import phpjson
 from ...values.errors import BudgetExceeded, InvalidState

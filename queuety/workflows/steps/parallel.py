@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import store
-from ...jobs.attempt import COMPLETED, Result, Verdict
 from ...jobs.dispatch import RUNTIME_KEY
+from ...jobs.results import COMPLETED, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson, stored_options
 from ...values.errors import InvalidArgument

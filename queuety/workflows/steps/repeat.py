@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...jobs.attempt import Result, Verdict
+from ...jobs.results import Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson, stored_options
 from ...values.errors import BudgetExceeded

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ... import store
-from ...jobs.attempt import COMPLETED, Result, Verdict
+from ...jobs.results import COMPLETED, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import phpjson, stored_options
 from ...values.errors import BudgetExceeded

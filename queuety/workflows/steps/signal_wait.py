@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ... import store
-from ...jobs.attempt import COMPLETED, Result, Verdict
+from ...jobs.results import COMPLETED, Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson, stored_options
 from ...values.errors import InvalidArgument

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...jobs.attempt import Result, Verdict
+from ...jobs.results import Result, Verdict
 from ...runtime.unit import Unit
 from ...values import limits, phpjson
 from ...values.options import JobOptions
