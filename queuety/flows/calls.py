@@ -66,7 +66,7 @@ def call(attempt: Attempt, work: Work) -> Result | Snooze | None:
         raise
     except BaseException as error:
         failure = Failure.of(error)
-        named = failure.message == type(error).__name__
+        named = failure.message.partition(":")[0] == type(error).__name__
         text = failure.message if named else f"{type(error).__name__}: {failure.message}"
         return Result(VisitStatus.FAILURE, error=text, final=failure.final)
     finally:

@@ -148,7 +148,8 @@ class Database:
 
     def _joinable(self, connection: Any) -> RawConnection | None:
         """The driver's connection behind a caller's, or None if it commits each statement by itself."""
-        if not isinstance(connection, Connection) and callable(getattr(connection, "connection", None)):
+        # Known by its methods, so that the ORM is not imported. sqlite3's own connections are callable too.
+        if not isinstance(connection, Connection) and hasattr(connection, "get_bind"):
             connection = connection.connection()
         if not isinstance(connection, Connection) or connection.closed:
             raise InvalidArgument("connection= takes an open SQLAlchemy Connection or Session.")

@@ -1,5 +1,7 @@
 """Jobs inside the caller's own transaction."""
 
+from contextlib import closing
+
 import pytest
 from sqlalchemy import text
 from sqlalchemy.orm import Session
@@ -76,3 +78,5 @@ def test_an_open_transaction_holds_up_no_worker(server, app, work, caller):
 def test_anything_else_is_refused_as_a_connection(app, database_url):
     with pytest.raises(InvalidArgument, match="Connection or Session"):
         app.dispatch("work", connection=engine(database_url))
+    with closing(engine(database_url).raw_connection()) as raw, pytest.raises(InvalidArgument, match="or Session"):
+        app.dispatch("work", connection=raw)

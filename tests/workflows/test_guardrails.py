@@ -241,3 +241,10 @@ def test_a_retry_can_raise_each_limit(kit, budget, low, enough):
     assert (run.status, run.error, run.budget[budget]) == ("completed", None, enough)
     assert [run.budget[used] for used in ("transitions", "cost_units", "started_workflows")] == [3, 3, 2]
     assert (kit.counts["item:1"], kit.counts["item:2"]) == (1, 1)
+
+
+def test_a_child_too_large_to_start_names_its_own_limit(kit):
+    child = kit.flow().max_state_bytes(50).then(kit.step("a"))
+    run = kit.work(kit.flow().start_workflows("items", child).dispatch({"items": [1, "x" * 50]}))
+    assert run.status == "failed" and len(kit.rows("workflows")) == 1
+    assert "child for item 1" in run.error and "its own max_state_bytes of 50" in run.error

@@ -80,3 +80,8 @@ def test_a_trace_groups_the_events_by_step(kit):
         ("wait_for_go", ["step_started", "workflow_waiting"]),
     ]
     assert [job["handler"] for job in trace["jobs"]] == ["a", "__queuety_wait_for_signal"]
+
+
+def test_a_missing_key_is_reported_as_one(kit):
+    step = kit.app.step(name="reads")(lambda state: state["tasks"])
+    assert kit.run(kit.flow().then(step, max_attempts=1)).error == "KeyError: 'tasks'"

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...jobs.attempt import Result, Verdict
+from ...jobs.results import Result, Verdict
 from ...runtime.unit import Unit
 from ...values import phpjson
+from ...values.errors import BudgetExceeded, DoNotRetry
 from .. import advance, budgets, start
 from ..attempt import StepAttempt
 from ..run import Run, public
@@ -32,8 +33,8 @@ class StartWorkflows(Control):
         origin = {"_started_by_workflow_id": run.id, "_started_by_step_index": self.index}
         private = start.private_state(bundle) | origin | start.inherited_notes(run)
         states = [self._child_state(run, item, index) for index, item in enumerate(items)]
-        for state in states:
-            start.check_size(bundle, state)
+        for index, state in enumerate(states):
+            _check_child(bundle, state, index)
         # The ids are part of the output, so a budget can still refuse the step once the rows are there.
         with unit.tx.savepoint():
             children = [start.insert(unit, bundle, state | private) for state in states]
@@ -61,3 +62,13 @@ class StartWorkflows(Control):
         if ids:
             output["_workflow_budget_delta"] = {"started_workflows": len(ids)}
         return output
+
+
+def _check_child(bundle: dict[str, Any], state: dict[str, Any], index: int) -> None:
+    try:
+        start.check_size(bundle, state)
+    except BudgetExceeded as error:  # Not the parent's budget, so raising that would not help.
+        raise DoNotRetry(
+            f"The child for item {index} would start with {error.value} bytes of state, over its own max_state_bytes "
+            f"of {error.limit}. Raise that in the child's definition, or give it less, as with inherit_state=False."
+        ) from None
