@@ -40,6 +40,22 @@ def completed_logged_once(turn):
 
 
 @adjustment
+def waiters_wake_after_the_commit(turn):
+    if not (turn.job and turn.job["handler"].startswith("__queuety_")):
+        return
+    logs = turn.changed("logs", "insert")
+    ended = turn.inserted("logs", event="workflow_completed", workflow_id=turn.job["workflow_id"])
+    own = turn.inserted("logs", event="completed", job_id=turn.job["id"])
+    waiters = {row["waiting_workflow_id"] for row in turn.before["workflow_dependencies"].values()}
+    woken = [place for place, row in enumerate(logs) if row.get("workflow_id") in waiters - {turn.job["workflow_id"]}]
+    if ended and own and woken and woken[0] < logs.index(own[0]):
+        ids = [row["id"] for row in logs]
+        logs.insert(woken[0], logs.pop(logs.index(own[0])))
+        for row, row_id in zip(logs, ids, strict=True):
+            row["id"] = row_id
+
+
+@adjustment
 def chunks_in_events(turn):
     for call in turn.action["calls"]:
         if call.get("method") == "on_complete":

@@ -8,6 +8,7 @@ from tests.compat.turn import ENDED, public, row_of, step_of
 RULES = []
 BROKEN_LIMIT = "Queuety\\Exceptions\\WorkflowConstraintViolationException"
 PLACEHOLDER = "__queuety_for_each"
+SIGNAL_WAIT = "__queuety_wait_for_signal"
 SENDERS = ("signal", "approve_workflow", "reject_workflow", "submit_workflow_input")
 
 
@@ -30,6 +31,34 @@ def budgets_at_every_branch(turn):
         if budget := _broken_budget(after["state"]):
             return _fails_the_run(turn, budget)
     return None
+
+
+@departure
+def waiter_answers_for_its_budget(turn):
+    if not (turn.job and turn.inserted("logs", event="buried", error_class=BROKEN_LIMIT)):
+        return None
+    if turn.after["workflows"][turn.run["id"]]["status"] != "completed" or not (waiters := _left_waiting(turn)):
+        return None
+
+    def check(outcome, before, after):
+        assert row_of(after, "jobs", turn.job["id"])["status"] == "completed"
+        assert row_of(after, "workflows", turn.run["id"])["status"] == "completed"
+        assert any("max_" in (row_of(after, "workflows", run["id"])["error_message"] or "") for run in waiters)
+
+    return check
+
+
+@departure
+def failed_item_wakes_waiters(turn):
+    if not _item_failed(turn) or turn.after["workflows"][turn.run["id"]]["status"] != "failed":
+        return None
+    if not (stranded := [run["id"] for run in _left_waiting(turn) if _cannot_be_met(turn, run)]):
+        return None
+
+    def check(outcome, before, after):
+        assert {row_of(after, "workflows", id)["status"] for id in [turn.run["id"], *stranded]} == {"failed"}
+
+    return check
 
 
 @departure
@@ -63,6 +92,28 @@ def settling_item_keeps_its_result(turn):
 def failed_expansion_fails_run(turn):
     if turn.job and turn.job["handler"] == PLACEHOLDER and turn.inserted("logs", event="buried"):
         return _fails_the_run(turn, "")
+    return None
+
+
+@departure
+def quorum_above_the_items_fails_run(turn):
+    if not turn.job or turn.job["handler"] != PLACEHOLDER:
+        return None
+    step = step_of(turn.run, turn.job["step_index"])
+    items = phpjson.as_list(turn.run["state"].get(step["items_key"]))
+    if step.get("mode") == "quorum" and 0 < len(items) < (step.get("quorum") or 1) and turn.inserted("jobs"):
+        return _fails_the_run(turn, "quorum")
+    return None
+
+
+@departure
+def oversized_child_fails_run(turn):
+    if not (turn.job and turn.job["handler"] == "__queuety_start_workflows"):
+        return None
+    child = step_of(turn.run, turn.job["step_index"])["workflow_definition"]
+    is_limited = "max_state_bytes" in phpjson.as_map(child.get("workflow_budget"))
+    if is_limited and turn.inserted("logs", error_class="RuntimeException"):
+        return _fails_the_run(turn, "max_state_bytes")
     return None
 
 
@@ -187,6 +238,60 @@ def cancel_reaches_children(turn):
         assert {row_of(after, "workflows", id)["status"] for id in [turn.run["id"], *children]} == {"cancelled"}
 
     return check
+
+
+@departure
+def refused_stream_keeps_its_chunks(turn):
+    ends = [call for call in turn.action["calls"] if call.get("method") == "on_complete"]
+    if not (ends and turn.inserted("logs", event="buried", error_class=BROKEN_LIMIT)):
+        return None
+
+    def check(outcome, before, after):
+        _fails_the_run(turn, "max_")(outcome, before, after)
+        kept = [row["content"] for row in after["chunks"] if row["job_id"] == turn.job["id"]]
+        assert kept == ends[0]["args"]["chunks"]
+
+    return check
+
+
+@departure
+def signal_is_used_once(turn):
+    if not (turn.job and turn.job["handler"] == SIGNAL_WAIT):
+        return None
+    if not turn.inserted("workflow_events", event="workflow_resumed", workflow_id=turn.run["id"]):
+        return None
+    own = [row for table in ("workflow_events", "signals") for row in turn.before[table].values()]
+    own = [row for row in own if row["workflow_id"] == turn.run["id"]]
+    passed = [row for row in own if (row.get("event"), row.get("handler")) == ("workflow_resumed", SIGNAL_WAIT)]
+    waits = [step_of(turn.run, row["step_index"]) for row in (*passed, turn.job)]
+    names = set(_names(waits[-1]))
+    needed = sum(
+        1 if wait.get("wait_mode") == "any" else len(_names(wait)) for wait in waits if names >= {*_names(wait)}
+    )
+    if needed <= sum(row.get("signal_name") in names for row in own):
+        return None
+
+    def check(outcome, before, after):
+        run = row_of(after, "workflows", turn.run["id"])
+        assert (run["status"], run["current_step"]) == ("waiting_for_signal", turn.run["current_step"])
+        assert public(run["state"]) == public(turn.run["state"])
+
+    return check
+
+
+def _left_waiting(turn):
+    """The runs that waited for this action's run, and still do."""
+    rows = [
+        row for row in turn.before["workflow_dependencies"].values() if row["dependency_workflow_id"] == turn.run["id"]
+    ]
+    waiters = [turn.after["workflows"][row["waiting_workflow_id"]] for row in rows]
+    return [run for run in waiters if run["status"] == "waiting_for_workflows"]
+
+
+def _cannot_be_met(turn, waiter):
+    wait, runs = waiter["state"]["_wait"], turn.after["workflows"]
+    needed = {"all": len(wait["waiting_for"]), "any": 1}.get(wait["wait_mode"]) or wait.get("quorum") or 1
+    return sum(runs[int(id)]["status"] not in ENDED[1:] for id in wait["waiting_for"]) < needed
 
 
 def _item_failed(turn):
