@@ -5,6 +5,7 @@ QUEUETY_TEST_DATABASES (by default `sqlite,mariadb`; `mysql` is the third). Aski
 `server_url` leaves SQLite out, and `@pytest.mark.databases("sqlite")` names the kinds outright.
 """
 
+import compileall
 import contextlib
 import functools
 import os
@@ -36,6 +37,10 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith("QUEUETY_") and not name.startswith(TEST_VARIABLES):
             del os.environ[name]
+    # Where PYTHONDONTWRITEBYTECODE is set, each of the many child processes would compile the package anew.
+    if not hasattr(config, "workerinput"):
+        for package in ("queuety", "cli"):
+            compileall.compile_dir(config.rootpath / package, quiet=2)
     if unknown := set(ASKED) - set(KINDS):
         raise pytest.UsageError(f"QUEUETY_TEST_DATABASES has {sorted(unknown)}. Choose from {KINDS}.")
     if MISSING and (os.environ.get("CI") == "true" or os.environ.get("QUEUETY_TEST_DATABASES")):

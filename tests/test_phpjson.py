@@ -112,9 +112,7 @@ def test_a_users_value_leaves_room_for_wrapping():
         phpjson.normalize(nested(501))
 
 
-@pytest.mark.parametrize(
-    "text", ["[" * 100_000, "NaN", "[1,]", b"\xff", '"\ud83d"', "\ufeff1", ""], ids=range(7)
-)
+@pytest.mark.parametrize("text", ["[" * 100_000, "NaN", "[1,]", b"\xff", '"\ud83d"', "\ufeff1", ""], ids=range(7))
 def test_bad_text_is_refused(text):
     with pytest.raises(InvalidArgument, match="The row "):
         phpjson.decode(text, what="row")

@@ -126,8 +126,7 @@ def _locate(given: str | os.PathLike[str]) -> tuple[Path, Path | None]:
             found = [place / "wp-config.php" for place in places if (place / "wp-config.php").exists()]
             if not found:
                 raise ConfigurationError(
-                    f"There is no wp-config.php in {folder}, its web folder or the folder above. "
-                    "Give the file's path."
+                    f"There is no wp-config.php in {folder}, its web folder or the folder above. Give the file's path."
                 )
             file = found[0].resolve()
         cores = (folder, file.parent, file.parent / "wp", file.parent / "wordpress")
@@ -207,9 +206,7 @@ class _Reading:
             self._add(name, f"unknown without running PHP, because of {cause}", fix)
         elif value in (None, False) and (unset := self.outcome.unset_variables):
             names = ", ".join(sorted(unset, key=lambda each: "DB" not in each)[:10])
-            self._add(
-                name, f"not set; the file reads environment variables that are not set here ({names})", fix
-            )
+            self._add(name, f"not set; the file reads environment variables that are not set here ({names})", fix)
         else:
             self._add(name, "not set" if value in (None, False) else "not text", fix)
         return None

@@ -31,9 +31,7 @@ def write_site(folder, code, files=None):
 
 def ask_php(folder, environ):
     """QUEUETY_X as PHP has it when WordPress starts, in a list that is empty if it never does."""
-    report = (
-        "<?php echo \"\\n@@\", json_encode([defined('QUEUETY_X') ? QUEUETY_X : 'undefined'], 1024); exit;"
-    )
+    report = "<?php echo \"\\n@@\", json_encode([defined('QUEUETY_X') ? QUEUETY_X : 'undefined'], 1024); exit;"
     write(folder, {"wp-settings.php": report})
     command = [PHP, "-n", "-d", "display_errors=0", "wp-config.php"]
     output = subprocess.run(command, cwd=folder, env=environ, capture_output=True, check=False).stdout

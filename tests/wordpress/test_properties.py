@@ -66,9 +66,7 @@ statements = st.recursive(
 
 SAMPLES = [path.read_bytes() for path in sorted(SITES.rglob("*.php"))] + [APPLICATION.encode()]
 SAMPLES += [f"<?php {code}".encode() for code, _ in KNOWN + UNKNOWN]
-WORDS = sorted(
-    {word for sample in SAMPLES for word in sample.split()} | {f"{n}(".encode() for n in system.FUNCTIONS}
-)
+WORDS = sorted({word for sample in SAMPLES for word in sample.split()} | {f"{n}(".encode() for n in system.FUNCTIONS})
 
 
 @st.composite

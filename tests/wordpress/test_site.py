@@ -147,9 +147,7 @@ def test_a_file_saved_as_utf_16_is_read(tmp_path):
 )
 def test_constants_become_settings(tmp_path, constants, changes):
     code = "".join(f"define('QUEUETY_{name}', {value});" for name, value in constants.items())
-    assert read_site(write_site(tmp_path, code)).settings == replace(
-        Settings(default_queue="python"), **changes
-    )
+    assert read_site(write_site(tmp_path, code)).settings == replace(Settings(default_queue="python"), **changes)
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,7 @@ from .variables import member
 
 _PENDING = ("process", "Config")
 _ARRAYS = ((0, "_SERVER"), (0, "_ENV"))
-_VALUE = re.compile(
-    r"""\s*+(?:'([^']*+)'|"((?:[^"\\]|\\.)*+)"|([^\s#'"][^\s#]*+|))\s*+(?:#.*+\s*+)?""", re.DOTALL
-)
+_VALUE = re.compile(r"""\s*+(?:'([^']*+)'|"((?:[^"\\]|\\.)*+)"|([^\s#'"][^\s#]*+|))\s*+(?:#.*+\s*+)?""", re.DOTALL)
 _ESCAPED = dict(zip('nrtvf\\$"', '\n\r\t\v\f\\$"', strict=True))
 
 
@@ -117,9 +115,7 @@ def _with_files(machine: Machine, loader: Loader, folders: Any, names: Any = Non
 
     if unknown_in(folders, names, first):
         raise Unsupported
-    files = (
-        locate(machine, f"{folder}/{name}") for folder in each(folders) for name in each(names or ".env")
-    )
+    files = (locate(machine, f"{folder}/{name}") for folder in each(folders) for name in each(names or ".env"))
     return replace(loader, files=tuple(files), first_only=to_bool(first))
 
 

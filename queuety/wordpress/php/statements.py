@@ -136,9 +136,7 @@ def _foreach(machine: Machine, node: Node) -> None:
 
     def visit_all() -> None:
         for key, value in array.items() if isinstance(array, dict) else ():
-            machine.choose(
-                truth(value) if is_doubtful(value) else True, partial(visit, key, value), lambda: None
-            )
+            machine.choose(truth(value) if is_doubtful(value) else True, partial(visit, key, value), lambda: None)
 
     if isinstance(array, Unknown):
         leave = partial(machine.jump, breaks)

@@ -112,10 +112,7 @@ def _interpolate(machine: Machine, pieces: list[str | Node], *, quoted: bool) ->
             raise Unsupported
         return chr(point).encode("utf-8", "surrogatepass").decode("latin-1")
 
-    values = [
-        _ESCAPE.sub(unescape, piece) if isinstance(piece, str) else _embedded(machine, piece)
-        for piece in pieces
-    ]
+    values = [_ESCAPE.sub(unescape, piece) if isinstance(piece, str) else _embedded(machine, piece) for piece in pieces]
     return unknown_in(*values) or "".join(map(to_string, values))
 
 

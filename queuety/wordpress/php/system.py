@@ -25,12 +25,8 @@ from .values import (
 )
 from .variables import BUILT_IN_CONSTANTS, FROM_THE_REQUEST, UNSET, member
 
-_INI_LINE = re.compile(
-    r"""([\w.-]++)[ \t]*+=[ \t]*+(?:"([^"\\$]*+)"|'([^']*+)'|([\w./:@+-]*+))\s*+(?:;.*)?"""
-)
-_INI_WORDS = dict.fromkeys(("true", "on", "yes"), "1") | dict.fromkeys(
-    ("false", "off", "no", "none", "null"), ""
-)
+_INI_LINE = re.compile(r"""([\w.-]++)[ \t]*+=[ \t]*+(?:"([^"\\$]*+)"|'([^']*+)'|([\w./:@+-]*+))\s*+(?:;.*)?""")
+_INI_WORDS = dict.fromkeys(("true", "on", "yes"), "1") | dict.fromkeys(("false", "off", "no", "none", "null"), "")
 
 
 def locate(machine: Machine, name: Any) -> Path:
@@ -39,9 +35,7 @@ def locate(machine: Machine, name: Any) -> Path:
         raise Unsupported
     base = machine.slots.get(("constant", "ABSPATH"))
     machine.spend(5)
-    return Path(
-        to_text(base) if isinstance(base, str) else machine.frame.source.path.parent, to_text(str(name))
-    )
+    return Path(to_text(base) if isinstance(base, str) else machine.frame.source.path.parent, to_text(str(name)))
 
 
 def has_kind(path: Path, is_kind: Callable[[int], Any] = bool) -> bool:

@@ -108,9 +108,7 @@ def _destructure(machine: Machine, pattern: Node, value: Any) -> None:
             key = machine.run(child)
         elif child.is_named and not child.is_extra:
             try:
-                item = member(
-                    machine, None if isinstance(value, str) else value, position if key is None else key
-                )
+                item = member(machine, None if isinstance(value, str) else value, position if key is None else key)
             except Unsupported:
                 item = machine.unknown("the key")
             assign(machine, child, item)
@@ -140,9 +138,7 @@ def _read_member(machine: Machine, node: Node) -> Any:
     value = member(machine, container, key)
     if value is None and name in ("$_SERVER", "$_ENV") and isinstance(key, str):
         if name == "$_SERVER" and FROM_THE_REQUEST.fullmatch(key):
-            return machine.unknown(
-                f"$_SERVER['{key}'] (which an environment variable of that name can supply)"
-            )
+            return machine.unknown(f"$_SERVER['{key}'] (which an environment variable of that name can supply)")
         machine.unset_variables[to_text(key)] = None
     return value
 
