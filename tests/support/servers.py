@@ -106,7 +106,8 @@ class Server:
             try:
                 self.query("KILL CONNECTION %s", [session["id"]])
             except pymysql.MySQLError as error:
-                if error.args[0] != pymysql.constants.ER.NO_SUCH_THREAD:
+                # Galera refuses for a session whose commit has been replicated.
+                if error.args[0] not in (pymysql.constants.ER.NO_SUCH_THREAD, pymysql.constants.ER.KILL_DENIED_ERROR):
                     raise
         return len(sessions)
 
