@@ -9,6 +9,7 @@ from ..values.settings import Settings
 from .followups import Chore, FollowUps
 from .keeper import Keeper
 from .registry import Registry
+from .shelf import Shelf
 from .unit import Unit
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Runtime:
         self.settings = settings
         self.keeper = Keeper(settings.lease_seconds)
         self.followups = FollowUps(self, chores)
+        self.shelf = Shelf()
 
     def transact(self, work: Callable[[Unit], T], connection: Any = None) -> T:
         """Commit what `work` decides, then run the tasks that it left. `work` may be called more than once."""

@@ -4,7 +4,7 @@ The plugin's index ascends, so asking for the best job of a queue would sort and
 reads without locks find the ids of one priority at a time, and only the chosen rows are locked, by primary key.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -83,13 +83,19 @@ def candidates(tx: Tx, queue: str, priority: int, start: int, wanted: Wanted, no
     """The ids, from `start` up, of jobs that look ready to run."""
     unbarred, barred = _unbarred(wanted.bars)
     sql = (
-        "SELECT id FROM {jobs:idx_queue_claim} WHERE queue = ? AND status = 'pending' AND priority = ?"
+        "FROM (SELECT id FROM {jobs:idx_queue_claim} WHERE queue = ? AND status = 'pending' AND priority = ?"
         " AND id >= ? AND available_at <= ? AND handler IN (??)"
         " AND (workflow_id IS NULL OR (SELECT w.status FROM {workflows} w WHERE w.id = workflow_id) = 'running')"
         " AND (depends_on IS NULL OR (SELECT d.status FROM {jobs} d WHERE d.id = {jobs}.depends_on) = 'completed')"
-        f" AND {_UNPAUSED}{unbarred} ORDER BY id LIMIT ?"
+        f" AND {_UNPAUSED}{unbarred} ORDER BY id LIMIT ?) ready"
     )
-    return tx.column(sql, queue, priority, start, now, wanted.handlers, queue, *barred, limit)
+    return sorted(_ids(tx, sql, queue, priority, start, now, wanted.handlers, queue, *barred, limit))
+
+
+def _ids(tx: Tx, source: str, *params: object) -> Iterable[int]:
+    """As one value, since the driver takes longer over a row than the server does."""
+    joined = tx.value(f"SELECT GROUP_CONCAT(id) {source}", *params)
+    return map(int, joined.split(",")) if joined else ()
 
 
 def _unbarred(bars: Collection[Bar]) -> tuple[str, list[object]]:
@@ -128,8 +134,8 @@ def witness_claim(tx: Tx, job_id: int, token: str) -> None:
 
 def leased(tx: Tx, ids: Collection[int], token: str, lock: str = "{for_update}") -> set[int]:
     """Which of these jobs are still held under this token. Locks them, unless told otherwise."""
-    sql = f"SELECT id FROM {{jobs:PRIMARY}} WHERE id IN (??) AND {_LEASED} AND INSTR(heartbeat_data, ?) > 0 {lock}"
-    return set(tx.column(sql, ids, token))
+    held = f"FROM {{jobs:PRIMARY}} WHERE id IN (??) AND {_LEASED} AND INSTR(heartbeat_data, ?) > 0 {lock}"
+    return set(_ids(tx, held, ids, token))
 
 
 def leased_and_free(tx: Tx, ids: Collection[int], token: str) -> set[int]:

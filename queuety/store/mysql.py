@@ -91,7 +91,8 @@ class MySQL(Dialect):
         limit = f", {idle} = {max(5, round(self._settings.lease_seconds))}" if writer else ""
         cursor.execute(
             "SET NAMES utf8mb4 COLLATE utf8mb4_unicode_ci, time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES',"
-            f" innodb_lock_wait_timeout = 5{limit}" + (", wsrep_sync_wait = 1" if self.is_cluster else "")
+            f" group_concat_max_len = {2**24}, innodb_lock_wait_timeout = 5{limit}"
+            + (", wsrep_sync_wait = 1" if self.is_cluster else "")
         )
         cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         if self.is_cluster:

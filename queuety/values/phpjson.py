@@ -21,6 +21,8 @@ MAX_VALUE_DEPTH = 500
 
 _INT64 = range(-(2**63), 2**63)
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _LONG_NUMBER = b"0" * 19
 _NUMBER_KEY = re.compile(r'"[-0-9][-+.e0-9]*+":')
 _ODD_FLOAT = re.compile(r"\.0(?:[,\]}]|$)|e[+-]\d+(?:[,\]}]|$)")
@@ -49,7 +51,7 @@ def encode(value: Any, *, what: str = "value", max_depth: int = MAX_DEPTH) -> st
     except (TypeError, ValueError, RecursionError):
         pass
     else:
-        if _is_php_already(text) and not _deeper_than(value, text, max_depth):
+        if _is_php_already(text) and not _deeper_than(text, max_depth):
             return text.replace("/", "\\/")
     parts: list[str] = []
     _write(value, parts, [what], set(), max_depth)
@@ -64,7 +66,7 @@ def decode(text: str | bytes, *, what: str = "text") -> Any:
         value = (_careful if _has_long_number(text) else _quick)(text)
         if _SURROGATE_ESCAPE.search(text) and _has_surrogate(value):
             raise ValueError("it has half of a surrogate pair")
-        if _deeper_than(value, text, MAX_DEPTH - 1):
+        if _deeper_than(text, MAX_DEPTH - 1):
             raise RecursionError
     except RecursionError:
         raise InvalidArgument(f"The {what} is nested more than {MAX_DEPTH - 1} levels deep.") from None
@@ -144,20 +146,17 @@ def _has_long_number(text: str) -> bool:
     return _LONG_NUMBER in text.encode().translate(_DIGITS_TO_ZERO)
 
 
-def _deeper_than(value: Any, text: str, limit: int) -> bool:
+def _deeper_than(text: str, limit: int) -> bool:
+    """Reduces valid JSON to the brackets outside its strings, and takes off the innermost pairs level by level."""
     if len(text) <= 2 * limit or text.count("[") + text.count("{") <= limit:
         return False
-    level = [value] if isinstance(value, dict | list | tuple) else []
-    for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list, tuple))
-        ]
-        if not level:
+    marks = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"").translate(_TO_BRACKETS, _NOT_STRUCTURE)
+    brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    for levels_left in range(limit, 0, -1):
+        if len(brackets) <= 2 * levels_left:
             return False
-    return True
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)
 
 
 def _has_surrogate(value: Any) -> bool:

@@ -35,6 +35,7 @@ class Pace:
     def committed(self, results: int, seconds: float) -> None:
         if results >= _SMALLEST_CAP and seconds > 0:
             self._cap = min(self._largest, max(_SMALLEST_CAP, int(_COMMIT_SECONDS / seconds * results)))
+            self.size = min(self.size, self._cap)
 
     def batch_from(self, attempts: Sequence[Attempt]) -> int:
         """How many of these, from the first, go in one batch."""

@@ -54,6 +54,7 @@ class StepAttempt(Attempt):
     @classmethod
     def load(cls, unit: Unit, jobs: Sequence[Job]) -> Sequence[Self]:
         runs = unit.part(Runs).peek(job.workflow_id or 0 for job in jobs)
+        unit.part(Runs).keep(runs.values())
         attempts = [cls(unit.runtime, job) for job in jobs]
         for attempt in attempts:
             attempt._prepare(unit, runs.get(attempt.run_id))
@@ -61,7 +62,9 @@ class StepAttempt(Attempt):
 
     @classmethod
     def lock(cls, unit: Unit, jobs: Sequence[Job]) -> None:
-        unit.part(Runs).lock_all(job.workflow_id or 0 for job in jobs)
+        runs, ids = unit.part(Runs), {job.workflow_id or 0 for job in jobs}
+        runs.lock_all(ids)
+        runs.keep(filter(None, map(runs.lock, ids)))
 
     @property
     def run_id(self) -> int:

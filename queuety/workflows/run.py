@@ -1,10 +1,12 @@
 """A workflow's row with its state decoded, and the set of them that one transaction works on."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from .. import store
 from ..runtime.registry import Registry
+from ..runtime.shelf import Shelf
 from ..runtime.unit import Unit
 from ..values import phpjson, stored_options
 from ..values.errors import InvalidArgument, NotFound
@@ -33,7 +35,8 @@ def encode_public(state: dict[str, Any], max_depth: int = phpjson.MAX_DEPTH) -> 
 class Run:
     """Public values are never changed in place, so attempts and snapshots can share them."""
 
-    def __init__(self, row: WorkflowRow) -> None:
+    def __init__(self, row: WorkflowRow, earlier: "Run | None" = None) -> None:
+        """`earlier` has the same stored state, and gives up what it has decoded."""
         self.id = row.id
         self.name = row.name
         self.status = _STATUSES[row.status]
@@ -41,14 +44,17 @@ class Run:
         self.total_steps = row.total_steps
         self.parent_id = row.parent_workflow_id
         self.parent_step = row.parent_step_index
-        self.size = len(row.state)
+        self.stored_text = row.state
         self.problem: str | None = None
         """Why the state cannot be read. Its bytes are then left as they are."""
         self.changed: dict[str, Any] = {}
         self.scratch: dict[type, Any] = {}
         """What a step type keeps for the length of the transaction. Each has a `save`, called before the write."""
-        self._public_text: str | None = None
-        self._steps: dict[int, Step] = {}
+        self._public_text: str | None = earlier._public_text if earlier else None
+        self._steps: dict[int, Step] = earlier._steps if earlier else {}
+        if earlier:
+            self.state: dict[str, Any] = earlier.state
+            return
         try:
             stored = phpjson.decode(row.state, what="workflow's state")
             if not isinstance(stored, (dict, list)):
@@ -155,10 +161,11 @@ class Runs:
     def lock_all(self, ids: Iterable[int]) -> None:
         if new := set(ids) - self._locked.keys():
             self._locked |= dict.fromkeys(new)
-            self._locked |= {row.id: Run(row) for row in store.workflows.lock(self._unit.tx, new)}
+            self._locked |= {row.id: self._decode(row) for row in store.workflows.lock(self._unit.tx, new)}
 
     def lock(self, workflow_id: int) -> Run | None:
-        self.lock_all([workflow_id])
+        if workflow_id not in self._locked:
+            self.lock_all([workflow_id])
         return self._locked[workflow_id]
 
     def require(self, workflow_id: int) -> Run:
@@ -172,13 +179,20 @@ class Runs:
         wanted = set(ids)
         found = {each: run for each in wanted if (run := self._locked.get(each))}
         if rest := wanted - found.keys():
-            found |= {row.id: Run(row) for row in store.workflows.find(self._unit.tx, rest)}
+            found |= {row.id: self._decode(row) for row in store.workflows.find(self._unit.tx, rest)}
         return found
 
     def adopt(self, run: Run) -> Run:
         """Take in a run that this transaction has inserted."""
         self._locked[run.id] = run
         return run
+
+    def keep(self, runs: Iterable[Run]) -> None:
+        """Spare the next transaction the decoding of these, if this one commits."""
+        self._unit.on_commit.append(partial(_shelve, self._unit.runtime.shelf, list(runs)))
+
+    def _decode(self, row: WorkflowRow) -> Run:
+        return Run(row, self._unit.runtime.shelf.take(row.id, row.state))
 
     def flush(self) -> None:
         updates = {}
@@ -189,7 +203,8 @@ class Runs:
                 scratch.save(self._unit)
             values, run.changed = run.changed, {}
             if values.pop("state", False) is None and not run.problem:
-                values["state"] = phpjson.encode(run.state, what="state", max_depth=phpjson.MAX_DEPTH - 1)
+                run.stored_text = phpjson.encode(run.state, what="state", max_depth=phpjson.MAX_DEPTH - 1)
+                values["state"] = run.stored_text
             if "status" in values:
                 values["status"] = run.status.value
             if values:
@@ -199,6 +214,12 @@ class Runs:
             payload = phpjson.encode({"ended": self.ended, "parked": self.parked})
             self._unit.follow_up(Task(WAKE, payload=payload))
             self.ended, self.parked = [], []
+
+
+def _shelve(shelf: Shelf, runs: Iterable[Run]) -> None:
+    for run in runs:
+        if run.status is WorkflowStatus.RUNNING and not run.problem:
+            shelf.put(run.id, run.stored_text, run)
 
 
 def not_found(workflow_id: int) -> NotFound:
