@@ -27,6 +27,7 @@ TARGETS = (
     _times_the_plugin("A-100", 5),
     _times_the_plugin("A-single", 4, "A"),
     Target("A-two against one worker", ("A-two", OURS), ("A", OURS), ">=", 1.5),
+    Target("A-urgent, in ms", ("A-urgent", OURS), None, "<=", 100),
     _times_the_plugin("B", 10),
     Target("B against DBOS", ("B", OURS), ("B", "DBOS"), ">=", 3),
     Target("C against the plugin", ("C", THE_PLUGIN), ("C", OURS), ">=", 15),

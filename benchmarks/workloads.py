@@ -1,6 +1,7 @@
 """What is measured. Each workload starts on an empty database, and checks that all of its work was done."""
 
 import json
+import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -62,6 +63,17 @@ def drain_with_two(contender):
     expect_jobs_done(contender, JOBS)
     ended = max(result["started"] + result["seconds"] for result in results)
     return {"value": JOBS / (ended - min(result["started"] for result in results))}
+
+
+def urgent(contender):
+    """How long urgent jobs wait while a backlog is drained in full batches."""
+    contender.call("seed-jobs", 10 * JOBS)
+    worker = contender.start("drain")
+    time.sleep(0.5)
+    contender.call("seed-urgent", PINGS)
+    waits = finish(worker)["latencies"]
+    expect("urgent jobs that overtook the backlog", len(waits), PINGS)
+    return {"value": max(waits), "ms at the median": statistics.median(waits)}
 
 
 def behind(count, handler="noop", status="pending", hours=0):
@@ -130,6 +142,7 @@ WORKLOADS = (
     Workload("A-100", "100 jobs", "jobs/s", partial(drain, count=100), (THE_PLUGIN,)),
     Workload("A-single", "5,000 jobs with --batch 1", "jobs/s", partial(drain, batch=[1])),
     Workload("A-two", "5,000 jobs with 2 workers", "jobs/s", drain_with_two),
+    Workload("A-urgent", "longest wait of 20 urgent jobs behind 50,000", "ms", urgent),
     Workload("B", "200 workflows of 5 steps", "steps/s", workflows, ENGINES),
     Workload("C", "for_each of 1,000 items", "s", for_each, ENGINES),
     Workload("C-own", "1,000 items on a queue without PHP", "s", partial(for_each, python_only=True)),

@@ -210,3 +210,18 @@ def test_php_agrees_on_10000_values_and_on_damaged_copies_of_them():
     answers = output.decode().split("\n")[:-1]
     assert [(line, php) for line, php in zip(lines, answers, strict=True) if recode(line) != php] == []
     assert [phpjson.encode(value) for value in generated] == answers[:10_000]
+
+
+@pytest.mark.parametrize("text", ["[[", "]]", "{", '"[', '\\"[', "\\", '\\\\"]', '"', '""', "é["])
+def test_brackets_and_quotes_in_strings_do_not_count_as_levels(text):
+    def wrapped(depth):
+        value = [text * 600]
+        for level in range(depth - 1):
+            value = {text: text, "next": value} if level % 2 else [text, [] if level else 0, value, text]
+        return value
+
+    assert phpjson.decode(phpjson.encode(wrapped(511))) == wrapped(511)
+    with pytest.raises(InvalidArgument, match="levels deep"):
+        phpjson.decode(phpjson.encode(wrapped(512)))
+    with pytest.raises(InvalidArgument, match="levels deep"):
+        phpjson.encode(wrapped(513))

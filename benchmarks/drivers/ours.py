@@ -73,9 +73,16 @@ def seed_pings(count):
     return {"count": count}
 
 
+def seed_urgent(count):
+    for _ in range(count):
+        time.sleep(random.uniform(0.1, 0.2))
+        ping.options(priority="urgent").dispatch(sent=time.time())
+    return {"count": count}
+
+
 def drain(batch=None):
     app.worker(os.environ.get("BENCH_QUEUE"), batch=batch).flush()
-    return {"count": calls}
+    return {"count": calls, "latencies": latencies}
 
 
 def listen(count):
@@ -103,5 +110,15 @@ if __name__ == "__main__":
     logging.basicConfig(filename=os.devnull, level=logging.INFO, format="%(asctime)s %(message)s")
     app.install()
     app.jobs.is_paused("default")
-    commands = (seed_jobs, seed_jobs_single, seed_workflows, seed_for_each, seed_pings, drain, listen, idle)
+    commands = (
+        seed_jobs,
+        seed_jobs_single,
+        seed_workflows,
+        seed_for_each,
+        seed_pings,
+        seed_urgent,
+        drain,
+        listen,
+        idle,
+    )
     serve({command.__name__.replace("_", "-"): command for command in commands} | {"install": lambda: {"count": 0}})

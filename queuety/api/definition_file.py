@@ -25,7 +25,7 @@ _KEYS = (
     *("definition_hash", "workflow_budget", "compensate_on_failure", "description", "$schema", *_NUMBERS),
 )
 _PLAIN_OPTIONS = ("queue", "priority", "max_attempts", "cost_units")
-_ANY_STEP = " ".join(JobOptions.__slots__) + (
+_ANY_STEP = " ".join(JobOptions._fields) + (
     " type name description compensation payload config retry resources timeout_seconds job_delay_seconds job_delay"
 )
 _STEP_KEYS = {

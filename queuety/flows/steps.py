@@ -5,7 +5,6 @@ Both are stored as `single` steps, which the plugin can list, cancel and resume 
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from .. import store
@@ -47,7 +46,7 @@ class FlowStep(Step):
         """Give the run a job that is due at a Unix time, in place of any that are pending."""
         store.flows.drop_pending_jobs(unit.tx, run.id, unit.now)
         delay = max(0, math.ceil(at - clock.unix(unit.now)))
-        add_jobs(unit, run, HANDLER, replace(self.options, delay=delay), [{}])
+        add_jobs(unit, run, HANDLER, self.options._replace(delay=delay), [{}])
 
     def resume(self, unit: Unit, run: Run) -> bool:
         if store.jobs.step_is_open(unit.tx, run.id, self.index) or store.workflows.active_children(unit.tx, run.id):

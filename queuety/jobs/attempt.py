@@ -252,9 +252,11 @@ class Attempt:
 
     def renew(self, unit: Unit, others: Sequence[int] = ()) -> None:
         """Write the lease on this locked row, and on `others` that have the same lease, attempts and progress."""
+        store.claims.reserve(unit.tx, [self.job.id, *others], self.job.attempts, self.lease_text(unit), unit.now)
+
+    def lease_text(self, unit: Unit) -> str:
         expires = unit.tx.server_time() + unit.settings.lease_seconds
-        data = self.heartbeat.leased(self.lease, self.job.attempts, unit.now, expires)
-        store.claims.reserve(unit.tx, [self.job.id, *others], self.job.attempts, data, unit.now)
+        return self.heartbeat.leased(self.lease, self.job.attempts, unit.now, expires)
 
     def _retry(self, unit: Unit, delay: int) -> None:
         due = unit.now + timedelta(seconds=delay)

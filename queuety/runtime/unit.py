@@ -58,14 +58,16 @@ class Unit:
     def task_owner(self) -> str:
         return secrets.token_hex(8)
 
-    def flush(self, *, history: bool = True) -> None:
+    def flush(self, *, new_jobs: bool = True, history: bool = True) -> None:
         """Write what has been listed so far, so that later reads in this transaction see it.
 
-        Without `history`, log and event rows wait for the next flush, to share its statements.
+        New jobs, and the history's log and event rows, can be left on the list.
         """
         for part in list(self._parts.values()):
             part.flush()
         changes, self.changes = self.changes, Changes()
+        if not new_jobs:
+            self.changes.new_jobs, changes.new_jobs = changes.new_jobs, []
         if not history:
             self.changes.logs, changes.logs, self.changes.events, changes.events = changes.logs, [], changes.events, []
         write(self.tx, changes, self.now)

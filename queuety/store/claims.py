@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ..values.rows import Job
+from ..values.rows import Job, NewJob
 from .jobs import COLUMNS
 from .machines import RUNS_ACTION
 from .tx import Tx, Witness
@@ -124,6 +124,16 @@ def reserve(tx: Tx, ids: Sequence[int], attempts: int, heartbeat_data: str, now:
         "heartbeat_data": heartbeat_data,
     }
     tx.update("jobs", ids, lease)
+
+
+def insert_reserved(tx: Tx, jobs: Sequence[NewJob], leases: Sequence[str | None], now: datetime) -> list[int]:
+    """Insert jobs, those with a lease as being on their first attempt. Returns their ids."""
+    columns = (*NewJob._fields, "created_at", "status", "attempts", "reserved_at", "heartbeat_data")
+    rows = [
+        (*job, now, "processing", 1, now, lease) if lease else (*job, now, "pending", 0, None, None)
+        for job, lease in zip(jobs, leases, strict=True)
+    ]
+    return tx.insert_many("jobs", columns, rows, ids=True)
 
 
 def witness_claim(tx: Tx, job_id: int, token: str) -> None:

@@ -1,10 +1,9 @@
 """How a job is queued and retried: the options of decorators, dispatches and steps."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from . import limits
 from .errors import InvalidArgument
@@ -30,8 +29,7 @@ class Options(TypedDict, total=False):
     cost_units: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class JobOptions:
+class JobOptions(NamedTuple):
     """Checked options. None means that the next source in line decides."""
 
     queue: str | None = None
@@ -64,7 +62,8 @@ class JobOptions:
         """These options, with those of `other` wherever they leave one unset."""
         if self is NO_OPTIONS or other is NO_OPTIONS:
             return other if self is NO_OPTIONS else self
-        return replace(other, **self.as_dict())
+        values: list[Any] = [theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True)]
+        return JobOptions(*values)
 
     def as_dict(self) -> dict[str, Any]:
         """The options that are set."""
@@ -87,7 +86,7 @@ class JobOptions:
 
 NO_OPTIONS = JobOptions()
 _FOR_THE_WORKER = ("backoff", "timeout", "rate_limit")
-_NAMES = tuple(field.name for field in fields(JobOptions))
+_NAMES = JobOptions._fields
 
 
 def priority(value: object) -> int:

@@ -85,7 +85,7 @@ def decode_or_text(text: str | None) -> Any:
 
 def normalize(value: Any, *, what: str = "value") -> Any:
     """A private copy of a user's value, as it will read back once stored."""
-    return _quick(encode(value, what=what, max_depth=MAX_VALUE_DEPTH))
+    return copy_of(encode(value, what=what, max_depth=MAX_VALUE_DEPTH))
 
 
 def normalize_map(value: Any, *, what: str) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def normalize_map(value: Any, *, what: str) -> dict[str, Any]:
 
 def copy_of(text: str) -> Any:
     """A fresh value for text that `encode` wrote, and that therefore needs no checks."""
-    return _quick(text)
+    return _whole(text)[0]
 
 
 def as_map(value: Any) -> dict[str, Any]:
@@ -172,6 +172,7 @@ def _read_integer(digits: str) -> int | float:
 
 
 _quick = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_whole = json.JSONDecoder().raw_decode
 _careful = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_read_integer).decode
 
 

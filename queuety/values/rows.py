@@ -54,6 +54,23 @@ class NewJob(NamedTuple):
     depends_on: int | None = None
     batch_id: int | None = None
 
+    def as_stored(self, job_id: int) -> Job:
+        return Job(
+            job_id,
+            self.queue,
+            self.handler,
+            self.payload,
+            0,
+            self.max_attempts,
+            self.workflow_id,
+            self.step_index,
+            self.batch_id,
+            self.concurrency_group,
+            self.concurrency_limit,
+            self.cost_units,
+            None,
+        )
+
 
 class Log(NamedTuple):
     event: str

@@ -4,6 +4,7 @@ PHP stores definitions unchecked, so a value that is not valid counts as unset r
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from . import limits
@@ -13,7 +14,7 @@ from .statuses import Priority
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 _KEYS = frozenset(
-    {"config", "retry", "resources", "timeout_seconds", "job_delay_seconds", "job_delay"} | set(JobOptions.__slots__)
+    {"config", "retry", "resources", "timeout_seconds", "job_delay_seconds", "job_delay"} | set(JobOptions._fields)
 )
 
 
@@ -46,12 +47,21 @@ def of_runtime_block(block: Any) -> JobOptions:
     """The options under `__queuety_runtime` in a job's payload."""
     if not isinstance(block, dict):
         return NO_OPTIONS
+    attempts = whole(block.get("max_attempts"), 1, limits.ATTEMPTS)
+    if attempts and len(block) == 1:
+        return _only_attempts(attempts)
     return JobOptions(
-        max_attempts=whole(block.get("max_attempts"), 1, limits.ATTEMPTS),
+        max_attempts=attempts,
         backoff=_backoff(block.get("backoff")),
         timeout=whole(block.get("timeout_seconds"), 1, limits.SECONDS),
         rate_limit=_rate_limit(block.get("rate_limit")),
     )
+
+
+@cache
+def _only_attempts(attempts: int) -> JobOptions:
+    """What most steps' jobs have."""
+    return JobOptions(max_attempts=attempts)
 
 
 def first(*values: Any) -> Any:

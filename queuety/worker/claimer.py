@@ -9,7 +9,8 @@ from ..runtime.unit import Unit
 from ..store import claims
 from ..values import clock, limits
 from ..values.lease import Lease
-from . import kinds, leases
+from ..values.rows import Job
+from . import kinds, leases, newcomers
 from .admission import Admission
 from .pace import Pace
 from .scout import Scout
@@ -38,6 +39,7 @@ class Claimer:
         self._threads = threads
         self.pace = Pace(batch)
         self.scout = Scout(queues, claims.Wanted(self._focus.handlers), runtime.settings.poll_interval)
+        self._newcomers = newcomers.Newcomers(self.scout, queues, self._focus.handlers)
         self._admission = Admission(runtime.settings)
         self._look_behind_at = 0.0
         self.bars: frozenset[claims.Bar] = frozenset()
@@ -58,7 +60,7 @@ class Claimer:
         if slots and room:
             self._review(unit, slots)
         while len(batches) < slots and room:
-            jobs = self.scout.lock_next(unit.tx, unit.now, min(room, self.pace.size + slots - len(batches) - 1))
+            jobs = self._next_jobs(unit, min(room, self.pace.size + slots - len(batches) - 1))
             if not jobs:
                 break
             startable = self._startable(kinds.load(unit, jobs))
@@ -73,7 +75,7 @@ class Claimer:
                     size = self.pace.batch_from(attempts)
                 formed += [attempts[:size]] * bool(size)
                 attempts, room = attempts[size:], room - size
-            self.scout.put_back(attempt.job.id for attempt in attempts)
+            self.scout.put_back(attempt.job.id for attempt in attempts if not newcomers.is_one(attempt))
             self._lease(unit, formed)
             batches += formed
             if has_refused:
@@ -81,6 +83,13 @@ class Claimer:
                 if batches and not self._may_look_behind():
                     break
         return batches
+
+    def _next_jobs(self, unit: Unit, count: int) -> list[Job]:
+        if unit.changes.new_jobs:
+            if not self.bars and self._newcomers.are_next(unit, count):
+                return newcomers.preview(unit, count)
+            self._newcomers.insert(unit, [])
+        return self.scout.lock_next(unit.tx, unit.now, count)
 
     def _review(self, unit: Unit, slots: int) -> None:
         self._admission.review(unit, is_alone=slots == self._threads)
@@ -111,12 +120,16 @@ class Claimer:
                 attempt.job.attempts = min(attempt.job.attempts + 1, limits.ATTEMPTS)
                 has_neighbours = len(batch) > 1 or (self._threads > 1 and not needs_solitude(attempt))
                 attempt.lease = shared if has_neighbours and not attempt.is_last else alone
-            # The rest of a larger batch may never start, so each of its jobs is announced once it has.
+        claimed = [attempt for batch in batches for attempt in batch]
+        leases.write(unit, [attempt for attempt in claimed if not newcomers.is_one(attempt)])
+        if unit.changes.new_jobs:
+            self._newcomers.insert(unit, [attempt for attempt in claimed if newcomers.is_one(attempt)])
+        # The rest of a larger batch may never start, so each of its jobs is announced once it has.
+        for batch in batches:
             if len(batch) == 1:
                 batch[0].announce_once(unit)
-        if batches:
-            leases.write(unit, [attempt for batch in batches for attempt in batch])
-            claims.witness_claim(unit.tx, batches[0][0].job.id, batches[0][0].lease.token)
+        if claimed:
+            claims.witness_claim(unit.tx, claimed[0].job.id, claimed[0].lease.token)
 
 
 def needs_solitude(attempt: Attempt) -> bool:

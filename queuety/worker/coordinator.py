@@ -89,17 +89,19 @@ class Coordinator:
                 if harvest:
                     return verdicts, []  # A claim that keeps losing must not take the results down with it.
             if harvest:
-                unit.flush(history=False)
+                # One job's history can share its statements with the next one's. That of many goes first,
+                # since an urgent job that the claim has just missed would wait for it twice.
+                unit.flush(new_jobs=False, history=len(verdicts) > 1)
                 scout.expect_more()
             free = slots - sum(verdict.outcome is Outcome.UNFINISHED for verdict in verdicts)
             return verdicts, self.claimer.claim(unit, free, most)
 
         began = clock.monotonic()
         (verdicts, batches), unit = self._runtime.commit(exchange)
-        pace.committed(len(verdicts), clock.monotonic() - began)
         if unit.owned_tasks:
             self.tasks.submit(self._runtime.followups.hold(unit.owned_tasks, unit.task_owner))
         self._settle(harvest, verdicts)
+        pace.committed(len(verdicts), clock.monotonic() - began)
         for batch in batches:
             self.claimed += len(batch)
             self._exclusive = needs_solitude(batch[0])

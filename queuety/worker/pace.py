@@ -7,10 +7,10 @@ from ..jobs.attempt import Attempt
 MAX_BATCH = 256
 
 _QUICK_SECONDS = 0.005
-_RUN_SECONDS = 0.025
+_RUN_SECONDS = 0.02
 """How long the handlers of one batch are expected to take together."""
-_COMMIT_SECONDS = 0.05
-"""How long claiming and recording a batch may take, so that an urgent job is never far off."""
+_COMMIT_SECONDS = 0.06
+"""How long claiming, recording and reporting a batch may take, so that an urgent job is never far off."""
 _SMALLEST_CAP = 64
 _BATCH_BYTES = 4 * 2**20
 _DECAY = 0.7

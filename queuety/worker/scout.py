@@ -10,6 +10,7 @@ import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from ..store import claims
 from ..store.tx import Tx
@@ -27,14 +28,20 @@ _LOOK_AHEAD = 4
 _SCATTER_SECONDS = 2
 
 
-@dataclass
-class _Lane:
+class Place(NamedTuple):
     queue: str
     priority: int
+
+
+@dataclass
+class _Lane:
+    place: Place
     cursor: int
     look_at: float
     ids: list[int] = field(default_factory=list)
     fresh: bool = True
+    has_more: bool = False
+    """The last look stopped at its limit."""
 
     def __post_init__(self) -> None:
         self._as_surveyed = self.cursor, self.look_at
@@ -96,6 +103,13 @@ class Scout:
     def sees_work(self, tx: Tx, now: datetime, count: int) -> bool:
         return self._find_lane(tx, now, count) is not None
 
+    def sees_work_before(self, tx: Tx, now: datetime, count: int, place: Place, *, or_in_it: bool) -> bool:
+        """Whether a better lane than this one has jobs."""
+        lane = self._find_lane(tx, now, count)
+        if lane is None or lane.place == place:
+            return lane is not None and or_in_it
+        return self._rank(lane.place) < self._rank(place)
+
     def lock_next(self, tx: Tx, now: datetime, count: int) -> list[Job]:
         """Lock up to `count` of the best jobs, all from one lane."""
         while lane := self._find_lane(tx, now, count):
@@ -127,13 +141,16 @@ class Scout:
             lane = self._first_with_ids(tx, now, count)
         return lane
 
+    def _rank(self, place: Place) -> tuple[int, int]:
+        return self._queues.index(place.queue), -place.priority
+
     def _age(self) -> float:
         return clock.monotonic() - self._surveyed_at
 
     def _first_with_ids(self, tx: Tx, now: datetime, count: int) -> _Lane | None:
         moment = clock.monotonic()
         for lane in self._lanes:
-            while not lane.ids and lane.look_at <= moment:
+            while len(lane.ids) < count and lane.look_at <= moment and (lane.has_more or not lane.ids):
                 self._look(tx, lane, now, max(count * _LOOK_AHEAD, 64))
             if lane.ids:
                 return lane
@@ -141,13 +158,14 @@ class Scout:
 
     def _look(self, tx: Tx, lane: _Lane, now: datetime, limit: int) -> None:
         began = clock.monotonic()
-        ids = claims.candidates(tx, lane.queue, lane.priority, lane.cursor, self._wanted, now, limit)
+        ids = claims.candidates(tx, *lane.place, lane.cursor, self._wanted, now, limit)
         ended = clock.monotonic()
         lane.cursor = ids[-1] + 1 if ids else lane.cursor
-        if len(ids) < limit:
+        lane.has_more = len(ids) == limit
+        if not lane.has_more:
             lane.cursor = max(lane.cursor, self._top + 1)
         lane.look_at = 0 if ids else ended + self._interval
-        lane.ids = [each for each in ids if each not in self._foreign] if self._foreign else ids
+        lane.ids += [each for each in ids if each not in self._foreign] if self._foreign else ids
         if lane.fresh:
             self._cost += ended - began
             lane.fresh = bool(ids) and not lane.ids
@@ -165,7 +183,7 @@ class Scout:
             later = clock.monotonic() + self._interval
             for priority in priorities:
                 known = priority in starts
-                lanes.append(_Lane(queue, priority, starts.get(priority, self._top + 1), 0 if known else later))
+                lanes.append(_Lane(Place(queue, priority), starts.get(priority, self._top + 1), 0 if known else later))
         self._lanes, self._eager = lanes, False
         self._surveyed_at, self._cost = began, clock.monotonic() - began
         if began > self._forget_at:

@@ -3,9 +3,12 @@
 import collections
 import threading
 
+import pytest
+
 from queuety import current
+from queuety.worker.newcomers import MANY_RUNS, TURN_STEPS
 from tests.faults.conftest import fleet, jobs, log_events, work_calls, working  # noqa: F401
-from tests.support.databases import rows
+from tests.support.databases import execute, rows
 from tests.support.waiting import wait_until
 
 
@@ -112,3 +115,65 @@ def test_a_step_starts_only_once_the_one_before_is_committed(app, database_url):
     for _ in range(60):
         workflow.dispatch()
     assert (app.flush(), early) == (180, [False] * 9)
+
+
+def test_a_next_step_that_is_claimed_with_its_insert_has_a_lease_like_any_other(app, database_url):
+    held = []
+    step = app.step(name="step")(lambda state: held.append((current().job_id, jobs(database_url)[-1])))
+    app.workflow("w").then(step).then(step).dispatch()
+    assert app.flush() == 2
+    for number, (job_id, row) in enumerate(held, start=1):
+        assert (job_id, row["id"], row["status"], row["attempts"]) == (number, number, "processing", 1)
+        assert f"|1|{row['reserved_at']}|" in row["heartbeat_data"]
+    assert log_events(database_url, "job_id = 2") == ["started", "completed"]
+
+
+@pytest.mark.parametrize(
+    ("priority", "expected"),
+    [("low", ["first", "second", "job"]), ("normal", ["first", "job", "second"]), ("high", ["first", "job", "second"])],
+)
+def test_a_next_step_takes_its_place_in_line(app, priority, expected):
+    order = []
+    job = app.job(name="job")(lambda: order.append("job"))
+
+    @app.step(name="first")
+    def first(state):
+        order.append("first")
+        job.options(priority=priority).dispatch()
+
+    second = app.step(name="second")(lambda state: order.append("second"))
+    app.workflow("w").with_priority("normal").then(first).then(second).dispatch()
+    app.flush()
+    assert order == expected
+
+
+def test_a_next_step_waits_for_a_queue_that_was_paused_meanwhile(app, database_url):
+    step = app.step(name="step")(lambda state: app.jobs.pause("default"))
+    app.workflow("w").then(step).then(step).dispatch()
+    assert app.flush() == 1
+    assert [(each["status"], each["attempts"]) for each in jobs(database_url)] == [("completed", 1), ("pending", 0)]
+
+
+def test_many_looping_runs_keep_their_turn_only_for_a_few_steps(app):
+    passes, seen = collections.Counter(), []
+
+    @app.step(name="loop")
+    def loop(state):
+        passes[current().workflow_id] += 1
+        return {} if seen or max(passes.values()) > 3 * TURN_STEPS else {"_next_step": "loop"}
+
+    for _ in range(2 * MANY_RUNS + 1):
+        app.workflow("w").then(loop, name="loop").dispatch()
+    app.job(name="job", max_attempts=1)(lambda: seen.append(max(passes.values()))).dispatch()
+    app.flush()
+    assert seen[0] <= TURN_STEPS
+
+
+def test_a_worker_does_not_trust_the_state_that_it_decoded_before(app, database_url):
+    @app.step(name="first")
+    def first(state):
+        execute(database_url, """UPDATE wp_queuety_workflows SET state = REPLACE(state, '"old"', '"new"')""")
+
+    run_id = app.workflow("w").then(first).dispatch({"word": "old"})
+    app.flush()
+    assert app.workflow_status(run_id).state == {"word": "new"}

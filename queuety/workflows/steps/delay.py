@@ -1,6 +1,5 @@
 """A pause between steps: a placeholder that becomes available later."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from ...jobs.results import Result, Verdict
@@ -17,7 +16,7 @@ class Delay(Control):
 
     @cached_property
     def options(self) -> JobOptions:
-        return replace(stored_options.of_step(self.raw), delay=stored_options.duration(self.raw.get("delay_seconds")))
+        return stored_options.of_step(self.raw)._replace(delay=stored_options.duration(self.raw.get("delay_seconds")))
 
     def perform(self, unit: Unit, run: Run, attempt: StepAttempt, result: Result) -> Verdict:
         return attempt.finish(unit, run, result, {})

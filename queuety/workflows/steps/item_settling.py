@@ -5,7 +5,7 @@ kept and a new placeholder is left to do it.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -95,12 +95,12 @@ class Settling:
 
     def leave_to_placeholder(self) -> None:
         unit, step = self.unit, self.step
-        options = replace(step.options, delay=None)
+        options = step.options._replace(delay=None)
         # PHP would take the mode `settled` for `all`, so that step waits for a Python worker with the reducer.
         if self._lacks_reducer and step.goal.mode != "settled":
             self.book.bring_inside(unit)
             if unit.settings.php_queues and not unit.runtime.php_serves(options.queue or self.run.queue):
-                options = replace(options, queue=unit.settings.php_queues[0])
+                options = options._replace(queue=unit.settings.php_queues[0])
         add_jobs(unit, self.run, step.placeholder, options, [{"step_index": step.index, "settle": True}])
 
     @property
