@@ -39,6 +39,8 @@ class Attempt:
     """False if the job must not start just now."""
     is_obsolete = False
     """The job's batch was cancelled or its run has moved on, so the handler is not called."""
+    always_ends_its_lease = False
+    """`record` lists an update of the job's row for every result, and flushes nothing."""
     weight = 0
     """About how many bytes the attempt holds on to, beyond its payload."""
     lease: Lease

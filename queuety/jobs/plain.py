@@ -19,6 +19,8 @@ from .webhooks import Outbox
 
 
 class PlainAttempt(Attempt):
+    always_ends_its_lease = True
+
     def __init__(self, runtime: Runtime, job: Job) -> None:
         super().__init__(runtime, job)
         catch = self.payload.pop(CHAIN_CATCH_KEY, None)

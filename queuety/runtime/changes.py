@@ -17,7 +17,9 @@ from ..values.rows import Event, Log, NewJob
 class Changes:
     new_jobs: list[NewJob] = field(default_factory=list)
     job_updates: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """Job id to columns. The transaction must have locked those rows."""
+    """Job id to columns. The transaction must have locked those rows, unless they are in `lease_tokens`."""
+    lease_tokens: dict[int, str] = field(default_factory=dict)
+    """Job id to the token that its update must find."""
     burials: dict[int, tuple[str, datetime | None]] = field(default_factory=dict)
     """Workflow id to the `error_message` and `failed_at` for all its jobs that are still open."""
     logs: list[Log] = field(default_factory=list)
@@ -29,11 +31,14 @@ class Changes:
 
 
 def write(tx: Tx, changes: Changes, now: datetime) -> None:
-    alike: dict[tuple[tuple[str, Any], ...], list[int]] = {}
+    alike: dict[tuple[str | None, tuple[tuple[str, Any], ...]], list[int]] = {}
     for job_id, values in changes.job_updates.items():
-        alike.setdefault(tuple(values.items()), []).append(job_id)
-    for items, ids in alike.items():
-        store.jobs.update(tx, ids, dict(items))
+        alike.setdefault((changes.lease_tokens.get(job_id), tuple(values.items())), []).append(job_id)
+    for (token, items), ids in alike.items():
+        if token is None:
+            store.jobs.update(tx, ids, dict(items))
+        else:
+            store.claims.update_leased(tx, ids, token, dict(items))
     # After the updates and before the inserts: a job that has just ended or been added is not to be buried.
     for workflow_id, (message, failed_at) in changes.burials.items():
         store.jobs.bury_open(tx, workflow_id, message, failed_at)

@@ -4,12 +4,13 @@ The plugin's index ascends, so asking for the best job of a queue would sort and
 reads without locks find the ids of one priority at a time, and only the chosen rows are locked, by primary key.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..values.rows import Job, NewJob
-from .jobs import COLUMNS
+from .faults import Conflict
+from .jobs import FIELDS
 from .machines import RUNS_ACTION
 from .tx import Tx, Witness
 
@@ -17,6 +18,7 @@ SURVEY_ROWS = 6000
 """How many index entries a survey reads before it gives up on being exact."""
 
 _LEASED = "status = 'processing' AND INSTR(heartbeat_data, {lease_stamp}) > 0"
+_HELD = f"{_LEASED} AND INSTR(heartbeat_data, ?) > 0"
 _UNPAUSED = "NOT EXISTS (SELECT 1 FROM {queue_states} s WHERE s.queue = ? AND s.paused = 1)"
 
 _BAR_TESTS = {
@@ -108,11 +110,11 @@ def _unbarred(bars: Collection[Bar]) -> tuple[str, list[object]]:
 
 def lock_pending(tx: Tx, ids: Sequence[int], now: datetime, limit: int) -> list[Job]:
     """Lock the first of these jobs that are still free."""
-    sql = (
-        f"SELECT {COLUMNS} FROM {{jobs:PRIMARY}} WHERE id IN (??) AND status = 'pending' AND available_at <= ?"
+    source = (
+        "FROM {jobs:PRIMARY} WHERE id IN (??) AND status = 'pending' AND available_at <= ?"
         " ORDER BY id LIMIT ? {skip_locked}"
     )
-    return [Job(*row) for row in tx.all(sql, ids, now, limit)]
+    return [Job(*row) for row in tx.packed(FIELDS, 2, source, ids, now, limit)]
 
 
 def reserve(tx: Tx, ids: Sequence[int], attempts: int, heartbeat_data: str, now: datetime) -> None:
@@ -144,8 +146,16 @@ def witness_claim(tx: Tx, job_id: int, token: str) -> None:
 
 def leased(tx: Tx, ids: Collection[int], token: str, lock: str = "{for_update}") -> set[int]:
     """Which of these jobs are still held under this token. Locks them, unless told otherwise."""
-    held = f"FROM {{jobs:PRIMARY}} WHERE id IN (??) AND {_LEASED} AND INSTR(heartbeat_data, ?) > 0 {lock}"
+    held = f"FROM {{jobs:PRIMARY}} WHERE id IN (??) AND {_HELD} {lock}"
     return set(_ids(tx, held, ids, token))
+
+
+def update_leased(tx: Tx, ids: Sequence[int], token: str, values: Mapping[str, Any]) -> None:
+    """End the leases of jobs whose rows were not locked. If one is no longer held, the transaction starts again."""
+    assignments = ", ".join(f"{column} = ?" for column in values)
+    sql = f"UPDATE {{jobs:PRIMARY}} SET {assignments} WHERE id IN (??) AND {_HELD}"
+    if tx.execute(sql, *values.values(), ids, token) != len(ids):
+        raise Conflict("A job's lease had been lost.")
 
 
 def leased_and_free(tx: Tx, ids: Collection[int], token: str) -> set[int]:

@@ -8,7 +8,8 @@ from typing import Any
 from ..values.rows import Job, NewJob, Row
 from .tx import Tx
 
-COLUMNS = ", ".join(field.name for field in fields(Job))
+FIELDS = tuple(field.name for field in fields(Job))
+COLUMNS = ", ".join(FIELDS)
 OPEN = "status IN ('pending', 'processing')"
 
 

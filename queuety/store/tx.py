@@ -5,6 +5,7 @@ In a statement, `{jobs}` is a table by its base name, `{jobs:idx_status}` is tha
 read see the newest rows even in a caller's transaction, whose snapshot may be old.
 """
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -73,6 +74,18 @@ class Tx:
     def all(self, sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
         rows: Sequence[tuple[Any, ...]] = self._run(sql, params).fetchall()
         return rows
+
+    def packed(self, columns: Sequence[str], long: int, source: str, *params: Any) -> Sequence[Sequence[Any]]:
+        """`SELECT columns source`, for short texts and integers followed by `long` columns of any size.
+
+        A server sends the short ones as one value, since the driver takes longer over a column than it does.
+        """
+        if self.borrowed or not self.dialect.is_server:
+            return self.all(f"SELECT {', '.join(columns)} {source}", *params)
+        short, rest = ", ".join(columns[:-long]), ", ".join(columns[-long:])
+        rows = self.all(f"SELECT JSON_ARRAY({short}), {rest} {source}", *params)
+        unpacked = json.loads(f"[{','.join(row[0] for row in rows)}]")
+        return [(*first, *row[1:]) for first, row in zip(unpacked, rows, strict=True)]
 
     def column(self, sql: str, *params: Any) -> list[Any]:
         return [row[0] for row in self.all(sql, *params)]

@@ -11,7 +11,6 @@ from .tx import Tx
 
 ACTIVE = "status IN ('running', 'paused', 'waiting_for_signal', 'waiting_for_workflows')"
 
-_SELECT = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows:PRIMARY}} WHERE id IN (??)"
 _CLUSTER_GATES = 4096
 _ROWS_PER_UPDATE = 64
 
@@ -22,14 +21,19 @@ def insert(tx: Tx, values: Mapping[str, Any]) -> int:
 
 def lock(tx: Tx, ids: Collection[int]) -> list[WorkflowRow]:
     """Lock from the highest id down. A child's is higher than its parent's, which is the plugin's order."""
-    rows = [WorkflowRow(*row) for row in tx.all(_SELECT + " ORDER BY id DESC {for_update}", ids)]
+    rows = _select(tx, ids, "ORDER BY id DESC {for_update}")
     if tx.dialect.is_cluster:
         keys.enter_gates(tx, {f"run {row.id % _CLUSTER_GATES}" for row in rows})
     return rows
 
 
 def find(tx: Tx, ids: Collection[int]) -> list[WorkflowRow]:
-    return [WorkflowRow(*row) for row in tx.all(_SELECT + " {latest}", ids)]
+    return _select(tx, ids, "{latest}")
+
+
+def _select(tx: Tx, ids: Collection[int], tail: str) -> list[WorkflowRow]:
+    rows = tx.packed(WorkflowRow._fields, 1, "FROM {workflows:PRIMARY} WHERE id IN (??) " + tail, ids)
+    return [WorkflowRow(*row) for row in rows]
 
 
 def get(tx: Tx, workflow_id: int) -> Row | None:

@@ -15,7 +15,6 @@ class Job:
     id: int
     queue: str
     handler: str
-    payload: str
     attempts: int
     max_attempts: int
     workflow_id: int | None
@@ -24,6 +23,7 @@ class Job:
     concurrency_group: str | None
     concurrency_limit: int | None
     cost_units: int
+    payload: str
     heartbeat_data: str | None
 
 
@@ -31,11 +31,11 @@ class WorkflowRow(NamedTuple):
     id: int
     name: str
     status: str
-    state: str
     current_step: int
     total_steps: int
     parent_workflow_id: int | None
     parent_step_index: int | None
+    state: str
 
 
 class NewJob(NamedTuple):
@@ -59,7 +59,6 @@ class NewJob(NamedTuple):
             job_id,
             self.queue,
             self.handler,
-            self.payload,
             0,
             self.max_attempts,
             self.workflow_id,
@@ -68,6 +67,7 @@ class NewJob(NamedTuple):
             self.concurrency_group,
             self.concurrency_limit,
             self.cost_units,
+            self.payload,
             None,
         )
 

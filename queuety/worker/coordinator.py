@@ -83,7 +83,7 @@ class Coordinator:
                 scout.start_over()  # Jobs that it has handed out are free again, and keep their place in line.
             has_collided = bool(tries) and unit.tx.dialect.is_cluster
             tries.append(unit)
-            verdicts = recorder.record(unit, harvest)
+            verdicts = recorder.record(unit, harvest, is_first_try=len(tries) == 1)
             if has_collided:
                 scout.scatter()
                 if harvest:

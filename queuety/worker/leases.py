@@ -31,6 +31,16 @@ def still_held(
     return {own[job_id] for token, own in by_token.items() for job_id in lock(tx, own, token)}
 
 
+def check_when_written(unit: Unit, attempts: Sequence[Attempt]) -> bool:
+    """Leave the check to each job's own update, which saves a read. Tells whether that is possible."""
+    tokens = {attempt.job.id: attempt.lease.token for attempt in attempts if attempt.always_ends_its_lease}
+    # Also fewer if a job is here twice: one thread lost it, and another took it over.
+    if len(tokens) < len(attempts):
+        return False
+    unit.changes.lease_tokens |= tokens
+    return True
+
+
 class Holdings:
     """The attempts that a worker has claimed and not yet recorded."""
 

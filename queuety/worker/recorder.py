@@ -33,12 +33,15 @@ class JobReport:
 Listener = Callable[[JobReport], object]
 
 
-def record(unit: Unit, harvest: Harvest) -> list[Verdict]:
+def record(unit: Unit, harvest: Harvest, *, is_first_try: bool) -> list[Verdict]:
     """List the changes for a harvest, and return a verdict for each finished attempt."""
     finished = [attempt for attempt, _ in harvest.finished]
     if finished:
         kinds.lock_owners(unit, [attempt.job for attempt in finished])
-    held = leases.still_held(unit.tx, finished + harvest.unstarted)
+    ending = finished + harvest.unstarted
+    held = (
+        set(ending) if is_first_try and leases.check_when_written(unit, ending) else leases.still_held(unit.tx, ending)
+    )
     verdicts = []
     for attempt, result in harvest.finished:
         attempt.announce_once(unit)

@@ -177,3 +177,16 @@ def test_a_worker_does_not_trust_the_state_that_it_decoded_before(app, database_
     run_id = app.workflow("w").then(first).dispatch({"word": "old"})
     app.flush()
     assert app.workflow_status(run_id).state == {"word": "new"}
+
+
+def test_awkward_names_and_payloads_come_through_a_claim_whole(app):
+    text, seen = "\"\\/\x01\t😀é%s',]", []
+    job = app.job(name=text, queue=text, concurrency_group=text, concurrency_limit=1)(
+        lambda value: seen.append((current().handler, current().queue, value))
+    )
+    step = app.step(name=f"step {text}")(lambda state: seen.append(state))
+    job.dispatch(text)
+    run_id = app.workflow(text).then(step).dispatch({text: text})
+    assert app.flush() == 2
+    assert seen == [(text, text, text), {text: text}]
+    assert {row.handler for row in app.jobs.logs(workflow_id=run_id)} == {text, f"step {text}"}

@@ -1,5 +1,7 @@
 """Leases beside PHP, which takes none and never clears ours."""
 
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -66,3 +68,25 @@ def test_a_worker_claims_only_what_it_can_run(app, database_url):
     app.dispatch("ours")
     assert app.flush() == 1
     assert [(job["status"], job["attempts"]) for job in jobs(database_url)] == [*[("pending", 0)] * 3, ("completed", 1)]
+
+
+def test_a_job_that_ends_on_two_threads_at_once_is_completed_once(app, database_url):
+    go_on = threading.Event()
+    other = app.job(name="other")(lambda: None)
+
+    @app.job(name="job")
+    def job():
+        if current().attempt == 1:
+            execute(database_url, "UPDATE wp_queuety_jobs SET status = 'pending'")
+        else:
+            other.dispatch()
+        go_on.wait(30)
+
+    def hold_up_the_next_commit(report):
+        if report.handler == "other":
+            go_on.set()
+            time.sleep(0.2)
+
+    job.dispatch()
+    assert app.worker(threads=3, on_result=hold_up_the_next_commit).flush() == 3
+    assert log_events(database_url, "job_id = 1") == ["started", "started", "completed"]
