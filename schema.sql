@@ -36,6 +36,12 @@ CREATE TABLE IF NOT EXISTS `wp_queuety_py_items` (
     PRIMARY KEY (workflow_id, item_index)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
 
+CREATE TABLE IF NOT EXISTS `wp_queuety_py_item_marks` (
+    workflow_id BIGINT UNSIGNED NOT NULL,
+    bits LONGTEXT NOT NULL,
+    PRIMARY KEY (workflow_id)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci;
+
 CREATE TABLE IF NOT EXISTS `wp_queuety_py_flows` (
     workflow_id BIGINT UNSIGNED NOT NULL,
     digest VARCHAR(64) NOT NULL,

@@ -3,6 +3,8 @@
 from typing import Any
 
 _ROOM = 2**20
+"""How much text is put before the older half is dropped."""
+_LONGEST = 4 * 2**20
 _ENTRY_BYTES = 1000
 
 
@@ -22,7 +24,7 @@ class Shelf:
         return value if known == text else None
 
     def put(self, key: int, text: str, value: Any) -> None:
-        if len(text) > _ROOM:
+        if len(text) > _LONGEST:
             return
         self._used += len(text) + _ENTRY_BYTES
         if self._used > _ROOM:

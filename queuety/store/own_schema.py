@@ -45,6 +45,9 @@ table(
     required("entry", LONGTEXT),
 )
 
+# One bit for each of those results, in hex, so that a commit need not count them.
+table(metadata, "py_item_marks", key("workflow_id", ID), required("bits", LONGTEXT))
+
 # The document that a flow's run started with. It has a table to itself so that no visit rewrites it.
 table(metadata, "py_flows", key("workflow_id", ID), required("digest", varchar(64)), required("document", LONGTEXT))
 

@@ -113,6 +113,7 @@ def delete_side_rows(tx: Tx, workflow_ids: Collection[int]) -> bool:
 def delete_own_rows(tx: Tx, workflow_ids: Collection[int]) -> None:
     """The tables that have no `id` to page by. Each run is deleted from them in one go."""
     tx.execute("DELETE FROM {py_items} WHERE workflow_id IN (??)", workflow_ids)
+    tx.execute("DELETE FROM {py_item_marks} WHERE workflow_id IN (??)", workflow_ids)
     flows.delete(tx, workflow_ids)
 
 

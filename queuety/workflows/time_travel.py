@@ -51,7 +51,7 @@ def fork(unit: Unit, workflow_id: int) -> int:
     forget_source(copy)
     source.log(unit, "workflow_forked", context=phpjson.encode({"forked_workflow_id": copy.id}))
     copy.log(unit, "workflow_forked", context=phpjson.encode({"forked_from_workflow_id": source.id}))
-    if source.status is WorkflowStatus.FAILED and (book := ItemBook.of(copy, copy.current_step)):
+    if source.status is WorkflowStatus.FAILED and (book := ItemBook.of(unit, copy, copy.current_step)):
         book.forget_failures()
     go_on(unit, copy)
     return copy.id
@@ -66,7 +66,7 @@ def check_steps(steps: Iterable[Step]) -> None:
 def portable_state(unit: Unit, workflow_id: int) -> dict[str, Any]:
     """A run's whole state, with nothing that is kept outside it."""
     run = Run(store.workflows.find(unit.tx, [workflow_id])[0])
-    if book := ItemBook.of(run, run.current_step):
+    if book := ItemBook.of(unit, run, run.current_step):
         book.bring_inside(unit)
     return run.state
 

@@ -153,7 +153,20 @@ def test_a_large_step_is_retried_forked_and_replayed_without_repeating_an_item(k
     workflows.retry(run.workflow_id)
     for each in (run.workflow_id, fork, replay):
         assert_whole(kit.work(each))
-    assert (kit.calls, kit.rows("py_items")) == (["item:119"] * 3, [])
+    assert (kit.calls, kit.rows("py_items"), kit.rows("py_item_marks")) == (["item:119"] * 3, [], [])
+
+
+def test_results_that_are_kept_outside_leave_the_state_as_it_is(kit):
+    texts = set()
+
+    @kit.app.item(name="peek", queue="python")
+    def peek(state, item, index):
+        if index and index % 20 == 0:
+            texts.add(kit.rows("workflows")[0]["state"])
+
+    run_id = kit.flow().for_each("xs", peek).dispatch({"xs": MANY})
+    kit.app.worker(batch=10).flush()
+    assert (kit.app.workflow_status(run_id).status, len(texts)) == ("completed", 1)
 
 
 def test_a_large_step_keeps_its_budgets_and_writes_the_state_to_no_items_event(kit, large):

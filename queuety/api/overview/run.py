@@ -13,7 +13,7 @@ from ...values.statuses import WorkflowStatus
 from ...workflows.run import Run, not_found
 from ...workflows.status import WorkflowRun, describe
 from ...workflows.step import Step
-from ...workflows.steps.item_book import ItemBook
+from ...workflows.steps.item_book import stored_items
 from ...workflows.steps.signal_wait import SignalWait
 from ...workflows.steps.start_workflows import StartWorkflows
 from ...workflows.steps.workflow_wait import WorkflowWait
@@ -112,8 +112,7 @@ def _budgets(run: Run, report: dict[str, int]) -> list[Budget]:
 def _items(run: Run, step: Step) -> int:
     if step.type != "for_each":
         return 0
-    book = ItemBook.of(run, step.index)
-    return len((book and book.items) or phpjson.as_list(run.state.get(step.text("items_key") or "")))
+    return len(stored_items(run, step.index) or phpjson.as_list(run.state.get(step.text("items_key") or "")))
 
 
 def _child_ids(unit: Unit, run: Run) -> list[int]:

@@ -57,7 +57,7 @@ class ForEach(Control):
         ItemBook.drop(run, self.index)
 
     def resume(self, unit: Unit, run: Run) -> bool:
-        book = ItemBook.of(run, self.index)
+        book = ItemBook.of(unit, run, self.index)
         # A new placeholder would find this out too, but not if PHP took it.
         is_stuck = book is not None and not book.is_settled and self.goal.is_impossible(book)
         if book and is_stuck and not store.jobs.step_is_open(unit.tx, run.id, self.index):
@@ -66,17 +66,17 @@ class ForEach(Control):
         return super().resume(unit, run)
 
     def retry(self, unit: Unit, run: Run) -> None:
-        if (book := ItemBook.of(run, self.index)) and not book.is_settled:
+        if (book := ItemBook.of(unit, run, self.index)) and not book.is_settled:
             book.forget_failures()
         self.enqueue(unit, run)
 
     def progress(self, unit: Unit, run: Run) -> Progress | None:
-        book = ItemBook.of(run, self.index)
+        book = ItemBook.of(unit, run, self.index)
         return Progress(book.succeeded, len(book.failures), len(book.items)) if book and not book.is_settled else None
 
     def prepare(self, unit: Unit, run: Run, attempt: StepAttempt) -> None:
         if attempt.job.handler != self.placeholder:
-            item_job.prepare(run, ItemBook.of(run, self.index), attempt)
+            item_job.prepare(run, ItemBook.of(unit, run, self.index), attempt)
             return
         super().prepare(unit, run, attempt)
         # Expanding needs no reducer, and where PHP does not come, nobody else would do it.
@@ -110,7 +110,7 @@ class ForEach(Control):
         if attempt.job.handler == self.placeholder:
             return super().succeed(unit, run, attempt, result)
         index, item = item_job.read(attempt.payload)
-        book = ItemBook.of(run, self.index)
+        book = ItemBook.of(unit, run, self.index)
         if book is None or index is None or index >= len(book.items):
             raise DoNotRetry("The step has no record of this item.")
         if book.is_settled or book.has_result(index):
@@ -135,7 +135,7 @@ class ForEach(Control):
 
     def give_up(self, unit: Unit, run: Run, attempt: StepAttempt, failure: Failure) -> bool:
         index, item = item_job.read(attempt.payload)
-        book = ItemBook.of(run, self.index)
+        book = ItemBook.of(unit, run, self.index)
         if book is None or index is None:
             return True
         if book.is_settled or book.has_result(index):
@@ -148,7 +148,7 @@ class ForEach(Control):
         return False
 
     def _book_of_this_pass(self, unit: Unit, run: Run) -> ItemBook:
-        items, book = self.items(run.state), ItemBook.of(run, self.index)
+        items, book = self.items(run.state), ItemBook.of(unit, run, self.index)
         # PHP moves on to the step without clearing what an earlier pass left.
         if book is None or book.is_settled or book.items != items:
             self.check_entry(run.state)

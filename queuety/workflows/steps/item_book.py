@@ -1,7 +1,7 @@
 """The bookkeeping of a `for_each` step: its items, and how each has fared.
 
 It lives in `_for_each_steps`, where PHP reads it too. For a large step that PHP cannot reach, the results go
-to a table instead, and the state has only a bit for each.
+to a table instead, and the state need not be written until the step settles.
 """
 
 from typing import Any
@@ -29,19 +29,20 @@ class ItemBook:
         self._raw = raw
         self._changed = False
         self._unsaved: dict[int, Entry] = {}
-        outside = phpjson.as_map(raw.get(_OUTSIDE_KEY))
-        # A fork or a replay by PHP copies the bits but not the rows.
-        self._bits = _bits(outside.get("done")) if outside.get("run") == run.id else None
+        self._bits: int | None = None
+        """One for each result that is outside the state. None if they are kept inside."""
 
     @classmethod
-    def of(cls, run: Run, step_index: int) -> "ItemBook | None":
+    def of(cls, unit: Unit, run: Run, step_index: int) -> "ItemBook | None":
         book: ItemBook | None = run.scratch.get(cls)
         if book and book.step_index == step_index:
             return book
-        raw = phpjson.as_map(run.state.get(BOOKS_KEY)).get(str(step_index))
-        if not isinstance(raw, dict) or not raw.get("initialized"):
+        raw = _raw_book(run, step_index)
+        if not raw:
             return None
         book = run.scratch[cls] = cls(run, step_index, dict(raw))
+        if raw.get(_OUTSIDE_KEY) == run.id:  # A fork or a replay by PHP copies the state, but not the rows.
+            book._bits = store.items.bits_of(unit.tx, run.id)
         return book
 
     @classmethod
@@ -78,25 +79,27 @@ class ItemBook:
     def add_result(self, entry: Entry) -> None:
         index = entry["index"]
         if self._bits is None:
-            self.results[index] = entry
+            self.results[index], self._changed = entry, True
         else:
             self._unsaved[index] = entry
             self._bits |= 1 << index
-        self.failures.pop(index, None)
+        if self.failures.pop(index, None) is not None:
+            self._changed = True
         if self._raw.get("winner_index") is None:
-            self._raw["winner_index"] = index
+            self._raw["winner_index"], self._changed = index, True
         self.mark(settled=False)
 
     def add_failure(self, entry: Entry) -> None:
-        self.failures[entry["index"]] = entry
+        self.failures[entry["index"]], self._changed = entry, True
         self.mark(settled=False)
 
     def forget_failures(self) -> None:
-        self.failures.clear()
+        self.failures, self._changed = {}, True
         self.mark(settled=False)
 
     def mark(self, *, settled: bool) -> None:
-        self._raw["settled"], self._changed = settled, True
+        if self._raw.get("settled") is not settled:
+            self._raw["settled"], self._changed = settled, True
 
     def all_results(self, unit: Unit) -> dict[int, Entry]:
         if self._bits is None:
@@ -115,7 +118,7 @@ class ItemBook:
             self.mark(settled=True)
         if self._bits is not None:
             store.items.clear(unit.tx, self._run.id)
-            self._bits, self._unsaved = None, {}
+            self._bits, self._unsaved, self._changed = None, {}, True
         self.save(unit)
         self._run.scratch.pop(ItemBook, None)
 
@@ -126,16 +129,28 @@ class ItemBook:
             self.save(unit)
 
     def save(self, unit: Unit) -> None:
+        if self._bits and self._unsaved:
+            entries = {index: phpjson.encode(entry) for index, entry in self._unsaved.items()}
+            store.items.add(unit.tx, self._run.id, entries, self._bits)
+            self._unsaved = {}
         if not self._changed:
             return
         raw = self._raw | {"results": _stored(self.results), "failures": _stored(self.failures)}
         raw.pop(_OUTSIDE_KEY, None)
         if self._bits is not None:
-            raw[_OUTSIDE_KEY] = {"run": self._run.id, "done": _hex(self._bits)}
-            store.items.add(unit.tx, self._run.id, {index: phpjson.encode(e) for index, e in self._unsaved.items()})
+            raw[_OUTSIDE_KEY] = self._run.id
         books = phpjson.as_map(self._run.state.get(BOOKS_KEY)) | {str(self.step_index): raw}
         self._run.set_private(BOOKS_KEY, _stored(books))
-        self._changed, self._unsaved = False, {}
+        self._changed = False
+
+
+def stored_items(run: Run, step_index: int) -> list[Any]:
+    return phpjson.as_list(_raw_book(run, step_index).get("items"))
+
+
+def _raw_book(run: Run, step_index: int) -> dict[str, Any]:
+    raw = phpjson.as_map(run.state.get(BOOKS_KEY)).get(str(step_index))
+    return raw if isinstance(raw, dict) and raw.get("initialized") else {}
 
 
 def _by_index(stored: Any) -> dict[int, Entry]:
@@ -153,18 +168,3 @@ def _stored(entries: dict[Any, Any]) -> Any:
     """As PHP stores a map by index. The encoder would do the same, but by its slow path."""
     in_order = all(str(key) == str(position) for position, key in enumerate(entries))
     return list(entries.values()) if in_order else {str(key): entry for key, entry in entries.items()}
-
-
-# Letters only, since a long run of digits would send the whole state down the encoder's slow path.
-_TO_LETTERS, _TO_DIGITS = str.maketrans("0123456789", "ghijklmnop"), str.maketrans("ghijklmnop", "0123456789")
-
-
-def _hex(bits: int) -> str:
-    return f"{bits:x}".translate(_TO_LETTERS)
-
-
-def _bits(text: Any) -> int | None:
-    try:
-        return abs(int(str(text).translate(_TO_DIGITS), 16))
-    except ValueError:
-        return None  # Damaged, so the items run again.
