@@ -9,7 +9,7 @@ from ..runtime.unit import Unit
 from ..store import claims
 from ..values import clock, limits
 from ..values.lease import Lease
-from ..values.rows import Job
+from ..values.rows import NewJob
 from . import kinds, leases, newcomers
 from .admission import Admission
 from .pace import Pace
@@ -60,7 +60,9 @@ class Claimer:
         if slots and room:
             self._review(unit, slots)
         while len(batches) < slots and room:
-            jobs = self._next_jobs(unit, min(room, self.pace.size + slots - len(batches) - 1))
+            count = min(room, self.pace.size + slots - len(batches) - 1)
+            new = self._newcomers.take(unit, count, allowed=not self.bars)
+            jobs = newcomers.preview(new[:count]) or self.scout.lock_next(unit.tx, unit.now, count)
             if not jobs:
                 break
             startable = self._startable(kinds.load(unit, jobs))
@@ -75,21 +77,15 @@ class Claimer:
                     size = self.pace.batch_from(attempts)
                 formed += [attempts[:size]] * bool(size)
                 attempts, room = attempts[size:], room - size
-            self.scout.put_back(attempt.job.id for attempt in attempts if not newcomers.is_one(attempt))
-            self._lease(unit, formed)
+            if not new:
+                self.scout.put_back(attempt.job.id for attempt in attempts)
+            self._lease(unit, formed, new)
             batches += formed
             if has_refused:
                 self._bar(unit)
                 if batches and not self._may_look_behind():
                     break
         return batches
-
-    def _next_jobs(self, unit: Unit, count: int) -> list[Job]:
-        if unit.changes.new_jobs:
-            if not self.bars and self._newcomers.are_next(unit, count):
-                return newcomers.preview(unit, count)
-            self._newcomers.insert(unit, [])
-        return self.scout.lock_next(unit.tx, unit.now, count)
 
     def _review(self, unit: Unit, slots: int) -> None:
         self._admission.review(unit, is_alone=slots == self._threads)
@@ -113,7 +109,7 @@ class Claimer:
                 self.scout.pass_over(attempt.job.id)
         return [attempt for attempt in attempts if attempt.is_ours and attempt.is_ready]
 
-    def _lease(self, unit: Unit, batches: list[Batch]) -> None:
+    def _lease(self, unit: Unit, batches: list[Batch], new: Sequence[NewJob]) -> None:
         shared, alone = Lease.new(shared=True), Lease.new(shared=False)
         for batch in batches:
             for attempt in batch:
@@ -121,9 +117,10 @@ class Claimer:
                 has_neighbours = len(batch) > 1 or (self._threads > 1 and not needs_solitude(attempt))
                 attempt.lease = shared if has_neighbours and not attempt.is_last else alone
         claimed = [attempt for batch in batches for attempt in batch]
-        leases.write(unit, [attempt for attempt in claimed if not newcomers.is_one(attempt)])
-        if unit.changes.new_jobs:
-            self._newcomers.insert(unit, [attempt for attempt in claimed if newcomers.is_one(attempt)])
+        if new:
+            self._newcomers.insert(unit, new, claimed)
+        else:
+            leases.write(unit, claimed)
         # The rest of a larger batch may never start, so each of its jobs is announced once it has.
         for batch in batches:
             if len(batch) == 1:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from .. import store
 from ..jobs.attempt import Attempt
 from ..runtime.unit import Unit
-from ..values.rows import Job
+from ..values.rows import Job, NewJob
 from .scout import Place, Scout
 
 MANY_RUNS = 32
@@ -23,20 +23,20 @@ class Newcomers:
         self._handlers = frozenset(handlers)
         self._steps_in_turn = 1
 
-    def are_next(self, unit: Unit, count: int) -> bool:
-        jobs, place = unit.changes.new_jobs, self._common_place(unit)
-        keeps_turn = self._steps_in_turn < TURN_STEPS and len({job.workflow_id for job in jobs}) >= MANY_RUNS
-        are_next = (
-            place is not None
-            and not self._scout.sees_work_before(unit.tx, unit.now, count, place, or_in_it=not keeps_turn)
-            and not store.jobs.is_paused(unit.tx, place.queue)
-        )
-        self._steps_in_turn = self._steps_in_turn + 1 if are_next else 1
-        return are_next
-
-    def insert(self, unit: Unit, claimed: Sequence[Attempt]) -> None:
-        """Insert them all in their order, and give the claimed ones their real ids."""
+    def take(self, unit: Unit, count: int, *, allowed: bool) -> list[NewJob]:
+        """Take them off the unit's list, where no flush can reach them, if they are next. If not, insert them."""
         jobs, unit.changes.new_jobs = unit.changes.new_jobs, []
+        if not jobs:
+            return []
+        if allowed and self._are_next(unit, jobs, count):
+            self._steps_in_turn += 1
+            return jobs
+        self._steps_in_turn = 1
+        self.insert(unit, jobs, [])
+        return []
+
+    def insert(self, unit: Unit, jobs: Sequence[NewJob], claimed: Sequence[Attempt]) -> None:
+        """Insert them all in their order, and give the claimed ones their real ids."""
         by_position = {-attempt.job.id - 1: attempt for attempt in claimed}
         holders = {attempt.lease: attempt for attempt in claimed}
         texts = {lease: attempt.lease_text(unit) for lease, attempt in holders.items()}
@@ -48,19 +48,23 @@ class Newcomers:
         store.jobs.insert(unit.tx, jobs[count:], unit.now)
         self._scout.expect_more()
 
-    def _common_place(self, unit: Unit) -> Place | None:
+    def _are_next(self, unit: Unit, jobs: Sequence[NewJob], count: int) -> bool:
+        place = self._common_place(unit, jobs)
+        keeps_turn = self._steps_in_turn < TURN_STEPS and len({job.workflow_id for job in jobs}) >= MANY_RUNS
+        return (
+            place is not None
+            and not self._scout.sees_work_before(unit.tx, unit.now, count, place, or_in_it=not keeps_turn)
+            and not store.jobs.is_paused(unit.tx, place.queue)
+        )
+
+    def _common_place(self, unit: Unit, jobs: Sequence[NewJob]) -> Place | None:
         """Their queue and priority, if they have those in common and all are for this worker to start now."""
-        jobs = unit.changes.new_jobs
         place = Place(jobs[0].queue, jobs[0].priority)
         are_alike = place.queue in self._queues and all((job.queue, job.priority) == place for job in jobs)
         are_ours = all(job.workflow_id and job.handler in self._handlers for job in jobs)
         return place if are_alike and are_ours and all(job.available_at <= unit.now for job in jobs) else None
 
 
-def preview(unit: Unit, count: int) -> list[Job]:
-    """The first of them as rows. Until they are inserted, their ids are -1, -2 and so on."""
-    return [job.as_stored(-number) for number, job in enumerate(unit.changes.new_jobs[:count], start=1)]
-
-
-def is_one(attempt: Attempt) -> bool:
-    return attempt.job.id < 0
+def preview(jobs: Sequence[NewJob]) -> list[Job]:
+    """Their rows. Until they are inserted, their ids are -1, -2 and so on."""
+    return [job.as_stored(-number) for number, job in enumerate(jobs, start=1)]

@@ -190,3 +190,14 @@ def test_awkward_names_and_payloads_come_through_a_claim_whole(app):
     assert app.flush() == 2
     assert seen == [(text, text, text), {text: text}]
     assert {row.handler for row in app.jobs.logs(workflow_id=run_id)} == {text, f"step {text}"}
+
+
+def test_next_steps_and_items_keep_to_a_rate_limit(app):
+    calls = []
+    item = app.item(name="item", rate_limit=(10, 60))(lambda state, item: calls.append(current().job_id))
+    step = app.step(name="step", rate_limit=(10, 60))(lambda state: calls.append(current().job_id))
+    workflow = app.workflow("w").for_each("one", item).then(step).for_each("many", item)
+    run_id = workflow.dispatch({"one": [1], "many": list(range(25))})
+    app.flush()
+    assert calls == [2, 3, *range(5, 14)]
+    assert app.workflow_status(run_id).progress.succeeded == 9
