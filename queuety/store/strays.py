@@ -38,7 +38,11 @@ _IS_ACTIVE = _has(f"{{workflows:PRIMARY}} WHERE id = d.dependency_workflow_id AN
 _AWAITS_ENDED_RUNS = f"(NOT {_has(_DEPENDENCIES)} OR {_has(f'{_DEPENDENCIES} AND NOT {_IS_ACTIVE}')})"
 _HAS_CANCELLED_PARENT = "(SELECT p.status FROM {workflows} p WHERE p.id = r.parent_workflow_id) = 'cancelled'"
 # A failed run may yet be retried.
-_HAS_CLOSED_RUN = "(SELECT w.status FROM {workflows} w WHERE w.id = r.workflow_id) IN ('completed', 'cancelled')"
+_RUN_STATUS = "COALESCE((SELECT w.status FROM {workflows} w WHERE w.id = r.workflow_id), 'gone')"
+_HAS_CLOSED_RUN = f"r.workflow_id IS NOT NULL AND {_RUN_STATUS} IN ('completed', 'cancelled', 'gone')"
+_WAITS_IN_VAIN = (
+    f"r.depends_on IS NOT NULL AND r.available_at <= ? AND NOT {_has('{jobs} d WHERE d.id = r.depends_on')}"
+)
 _NAMES_HOOKS = (
     "(r.failed_at >= ? OR r.completed_at >= ?) AND (INSTR(r.state, '\"_compensation_stack\":[{')"
     " OR INSTR(r.state, '\"_on_cancel\"') OR INSTR(r.state, '\"_on_deadline\"'))"
@@ -66,14 +70,22 @@ def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -
 
 
 def leftover_jobs(tx: Tx, after: int) -> Page:
-    sql = "SELECT id FROM {jobs:idx_status} WHERE status = 'pending' AND id > ? ORDER BY id LIMIT ?"
-    return _page(tx, "jobs", tx.column(sql, after, PAGE_ROWS), _HAS_CLOSED_RUN)
+    return _pending_jobs(tx, after, _HAS_CLOSED_RUN)
 
 
 def leftover_job(tx: Tx, job_id: int) -> Row | None:
-    """The `workflow_id` and `status` of a pending job's run, if that is over."""
-    sql = "SELECT r.workflow_id, p.status FROM {jobs} r JOIN {workflows} p ON p.id = r.workflow_id WHERE r.id = ?"
+    """A pending job's `workflow_id` and `created_at`, and the `status` of its run, if that is over or gone."""
+    sql = f"SELECT r.workflow_id, r.created_at, {_RUN_STATUS} AS status FROM {{jobs}} r WHERE r.id = ?"
     return tx.row(f"{sql} AND r.status = 'pending' AND {_HAS_CLOSED_RUN}", job_id)
+
+
+def orphaned_dependants(tx: Tx, after: int, *, now: datetime) -> Page:
+    return _pending_jobs(tx, after, _WAITS_IN_VAIN, now)
+
+
+def orphaned_dependant(tx: Tx, job_id: int, now: datetime) -> Row | None:
+    sql = "SELECT r.depends_on, r.available_at FROM {jobs} r WHERE r.id = ? AND r.status = 'pending' AND "
+    return tx.row(sql + _WAITS_IN_VAIN, job_id, now)
 
 
 def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> Page:
@@ -85,6 +97,11 @@ def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> Page:
 def _runs(tx: Tx, status: str, after: int, condition: str, *params: Any) -> Page:
     sql = "SELECT id FROM {workflows:idx_status} WHERE status = ? AND id > ? ORDER BY id LIMIT ?"
     return _page(tx, "workflows", tx.column(sql, status, after, PAGE_ROWS), condition, *params)
+
+
+def _pending_jobs(tx: Tx, after: int, condition: str, *params: Any) -> Page:
+    sql = "SELECT id FROM {jobs:idx_status} WHERE status = 'pending' AND id > ? ORDER BY id LIMIT ?"
+    return _page(tx, "jobs", tx.column(sql, after, PAGE_ROWS), condition, *params)
 
 
 def _page(tx: Tx, table: str, ids: list[int], condition: str, *params: Any) -> Page:

@@ -138,6 +138,28 @@ def test_a_job_that_php_revived_after_its_run_had_ended_is_buried(site):
     assert (site.status(run_id), site.repairs()) == ("completed", ["leftover_job"])
 
 
+def test_a_job_whose_run_is_gone_is_buried(site):
+    site.app.workflow("w").then(site.step("step")).dispatch()
+    site.execute("DELETE FROM wp_queuety_workflows")
+    assert site.wait_out_grace() == 1
+    assert (site.app.jobs.get(1).status, site.repairs()) == ("buried", ["leftover_job"])
+
+
+@pytest.mark.parametrize("had_completed", [True, False])
+def test_a_job_that_waits_for_a_purged_one_is_released_if_that_had_completed(site, had_completed):
+    first = site.app.dispatch(site.step("first", kind="job"))
+    site.app.dispatch(site.step("second", kind="job"), after=first, delay=10 * 86400)
+    if had_completed:
+        site.app.flush()
+    site.execute("DELETE FROM wp_queuety_jobs WHERE id = :id", id=first)
+    assert site.wait_out_grace() == 0
+    clock.advance(10 * 86400)
+    assert site.wait_out_grace() == had_completed
+    assert [finding.kind for finding in site.app.reconcile(fix=True)] == ["orphaned_dependant"] * (not had_completed)
+    site.app.flush()
+    assert site.calls == ["first"] * had_completed + ["second"]
+
+
 def run_with_hooks(site, on_cancel):
     builder = site.app.workflow("w").on_cancel(on_cancel).on_deadline(site.hook("late")).compensate_on_failure()
     builder = builder.then(site.step("one")).compensate_with(site.hook("undo")).then("one").compensate_with("App\\Undo")

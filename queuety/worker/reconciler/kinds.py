@@ -4,6 +4,7 @@ from .idle_machines import IdleMachines
 from .idle_runs import IdleRuns
 from .leftover_jobs import LeftoverJobs
 from .orphaned_children import OrphanedChildren
+from .orphaned_dependants import OrphanedDependants
 from .orphaned_locks import OrphanedLocks
 from .owed_hooks import OwedHooks
 from .repair import Repair
@@ -16,6 +17,7 @@ REPAIRS: tuple[type[Repair], ...] = (
     IdleRuns,
     SatisfiedWaits,
     LeftoverJobs,
+    OrphanedDependants,
     SpentTasks,
     OwedHooks,
     UnfinishedBatches,

@@ -23,8 +23,9 @@ class LeftoverJobs(Repair):
         row = strays.leftover_job(unit.tx, subject)
         if row is None:
             return None
+        is_gone = row["status"] == "gone"
         problem = f"Job #{subject} is pending, though its run, workflow #{row['workflow_id']}, is {row['status']}."
-        return Symptom(problem, strays.ended_at(unit.tx, row["workflow_id"]))
+        return Symptom(problem, row["created_at"] if is_gone else strays.ended_at(unit.tx, row["workflow_id"]))
 
     def lock(self, unit: Unit, subject: int) -> None:
         kinds.lock_owners(unit, store.jobs.find(unit.tx, [subject]))

@@ -16,7 +16,7 @@ class Finding:
 
     kind: str
     """`idle_run`, `satisfied_wait`, `orphaned_child`, `owed_hooks`, `spent_task`, `leftover_job`,
-    `unfinished_batch`, `idle_machine` or `orphaned_lock`."""
+    `orphaned_dependant`, `unfinished_batch`, `idle_machine` or `orphaned_lock`."""
     subject: int | str
     """The id of the run, job, batch or machine, or the lock's key."""
     problem: str
