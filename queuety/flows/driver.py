@@ -11,7 +11,7 @@ from .. import store
 from ..jobs import dispatch
 from ..runtime.unit import Unit
 from ..store.tx import Tx
-from ..values import clock
+from ..values import clock, phpjson
 from ..values.errors import DatabaseUnavailable, DoNotRetry, InvalidArgument, Snooze
 from ..values.limits import SECONDS
 from ..values.rows import Task
@@ -228,7 +228,8 @@ class Driver:
             unit.changes.new_jobs.append(dispatch.to_row(unit, dispatch.JobCall(*changes.delivery)))
         if end := changes.ending:
             shown: dict[str, Any] = {"outcome": end.outcome.value, "code": end.code, "result": end.result}
-            run.set_state(run.state | shown | {"variables": changes.position.variables})
+            # A parent reads this in the same commit, and must get what a later one would.
+            run.set_state(run.state | phpjson.normalize(shown | {"variables": changes.position.variables}))
             if end.outcome in (FlowOutcome.SUCCESS, FlowOutcome.EXPIRED):
                 ending.complete(unit, run)
             elif end.outcome is FlowOutcome.CANCELLED:

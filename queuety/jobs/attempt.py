@@ -58,7 +58,7 @@ class Attempt:
         self.problem: str | None = None
         """Why the job cannot run at all. It is then buried with this cause."""
         try:
-            self.payload = phpjson.as_map(phpjson.decode(job.payload, what="job's payload"))
+            self.payload = phpjson.as_map(phpjson.decode(job.payload, what="job's payload", finite=True))
         except InvalidArgument as error:
             self.payload, self.problem = {}, str(error)
         block = self.payload.pop(RUNTIME_KEY, None)

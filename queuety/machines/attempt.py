@@ -120,7 +120,7 @@ class ActionAttempt(Attempt):
             return Result(None, Failure.of(error), result.seconds)
 
     def _data(self) -> dict[str, Any]:
-        return phpjson.as_map(phpjson.decode(self._row.state, what="machine's data"))
+        return phpjson.as_map(phpjson.decode(self._row.state, what="machine's data", finite=True))
 
     def _plan(self, returned: Any) -> _Plan:
         try:

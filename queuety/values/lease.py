@@ -42,7 +42,7 @@ class Heartbeat(NamedTuple):
         if text is None:
             return SILENCE
         try:
-            data = phpjson.as_map(phpjson.decode(text))
+            data = phpjson.as_map(phpjson.decode(text, finite=True))
         except InvalidArgument:
             return SILENCE
         strikes = data.pop(STRIKES_KEY, 0)

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any, NoReturn
 
 from .errors import InvalidArgument
@@ -20,7 +21,7 @@ MAX_VALUE_DEPTH = 500
 """What a user's value may have, which leaves room for the bookkeeping that gets wrapped around it."""
 
 _INT64 = range(-(2**63), 2**63)
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789E", b"000000000e")
 _TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _LONG_NUMBER = b"0" * 19
@@ -58,12 +59,15 @@ def encode(value: Any, *, what: str = "value", max_depth: int = MAX_DEPTH) -> st
     return "".join(parts).replace("/", "\\/")
 
 
-def decode(text: str | bytes, *, what: str = "text") -> Any:
-    """The value of JSON text, refusing what PHP's `json_decode` refuses."""
+def decode(text: str | bytes, *, what: str = "text", finite: bool = False) -> Any:
+    """The value of JSON text, refusing what PHP's `json_decode` refuses.
+
+    That reads `1e999` as infinity, which cannot be written back. With `finite`, it is refused too.
+    """
     try:
         if isinstance(text, bytes):
             text = text.decode()
-        value = (_careful if _has_long_number(text) else _quick)(text)
+        value = (_quick if _has_only_small_numbers(text) else _finite if finite else _careful)(text)
         if _SURROGATE_ESCAPE.search(text) and _has_surrogate(value):
             raise ValueError("it has half of a surrogate pair")
         if _deeper_than(text, MAX_DEPTH - 1):
@@ -142,8 +146,9 @@ def _may_repeat_a_key(text: str) -> bool:
     return len(keys) > 1 and len(set(keys)) < len(keys)
 
 
-def _has_long_number(text: str) -> bool:
-    return _LONG_NUMBER in text.encode().translate(_DIGITS_TO_ZERO)
+def _has_only_small_numbers(text: str) -> bool:
+    zeroed = text.encode().translate(_DIGITS_TO_ZERO)
+    return zeroed.find(_LONG_NUMBER) < 0 and zeroed.find(b"e000") < 0 and zeroed.find(b"e+000") < 0
 
 
 def _deeper_than(text: str, limit: int) -> bool:
@@ -171,9 +176,20 @@ def _read_integer(digits: str) -> int | float:
     return int(digits) if len(digits) <= 20 and int(digits) in _INT64 else float(digits)
 
 
+def _read_finite(read: Callable[[str], float], digits: str) -> float:
+    if math.isinf(number := read(digits)):
+        raise ValueError("it has a number that is too large")
+    return number
+
+
 _quick = json.JSONDecoder(parse_constant=_refuse_constant).decode
 _whole = json.JSONDecoder().raw_decode
 _careful = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_read_integer).decode
+_finite = json.JSONDecoder(
+    parse_constant=_refuse_constant,
+    parse_int=partial(_read_finite, _read_integer),
+    parse_float=partial(_read_finite, float),
+).decode
 
 
 def _write(value: Any, out: list[str], path: list[str], open_ids: set[int], max_depth: int) -> None:

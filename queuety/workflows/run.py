@@ -56,7 +56,7 @@ class Run:
             self.state: dict[str, Any] = earlier.state
             return
         try:
-            stored = phpjson.decode(row.state, what="workflow's state")
+            stored = phpjson.decode(row.state, what="workflow's state", finite=True)
             if not isinstance(stored, (dict, list)):
                 raise InvalidArgument("The workflow's state is not a JSON object.")
             self.state = phpjson.as_map(stored)

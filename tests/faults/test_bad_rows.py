@@ -22,7 +22,9 @@ def test_rows_with_255_attempts_or_an_odd_priority_run_with_the_rest(app, databa
 
 
 @pytest.mark.parametrize(
-    "text", ['{"number": 1', '{"number": NaN}', '"\\ud83d"', "[" * 100_000, ""], ids=lambda text: text[:15]
+    "text",
+    ['{"number": 1', '{"number": NaN}', '{"number": 1E+999}', '"\\ud83d"', "[" * 100_000, ""],
+    ids=lambda text: text[:15],
 )
 def test_a_payload_that_is_not_json_is_buried_and_kept(app, database_url, done, text):
     execute(database_url, "UPDATE wp_queuety_jobs SET payload = :text WHERE id = 3", {"text": text})
@@ -33,23 +35,24 @@ def test_a_payload_that_is_not_json_is_buried_and_kept(app, database_url, done, 
 
 
 @pytest.mark.parametrize(
-    "data", ['"text"', "[1]", '{"_py_lease": 5, "_py_strikes": "x"}', '{"_py_lease": "a|b|c|d|e"}']
+    "data", ['"text"', "[1]", '{"done": 1e999}', '{"_py_lease": 5, "_py_strikes": "x"}', '{"_py_lease": "a|b|c|d|e"}']
 )
 def test_odd_heartbeat_data_stops_nothing(app, database_url, done, data):
     execute(database_url, "UPDATE wp_queuety_jobs SET heartbeat_data = :data", {"data": data})
     assert (app.flush(), app.jobs.stats().completed) == (5, 5)
 
 
+@pytest.mark.parametrize("text", ['{"cut": ', '{"n": -1e999}', f'{{"n": {"9" * 400}}}'], ids=lambda text: text[:15])
 @pytest.mark.parametrize("first", ["step", "delay"])
-def test_a_state_that_is_not_json_fails_its_run_and_is_kept(app, database_url, first):
+def test_a_state_that_is_not_json_fails_its_run_and_is_kept(app, database_url, first, text):
     step = app.step(name="step")(lambda state: {"ran": True})
     workflow = app.workflow("w").then(step) if first == "step" else app.workflow("w").delay(0)
     spoilt, sound = workflow.dispatch(), workflow.dispatch()
-    execute(database_url, "UPDATE wp_queuety_workflows SET state = '{\"cut\": ' WHERE id = 1")
+    execute(database_url, "UPDATE wp_queuety_workflows SET state = :text WHERE id = 1", {"text": text})
     app.flush()
     assert [app.workflow_status(each).status for each in (spoilt, sound)] == ["failed", "completed"]
     assert "not valid JSON" in app.workflow_status(spoilt).error
-    assert rows(database_url, "SELECT state FROM wp_queuety_workflows WHERE id = 1") == [{"state": '{"cut": '}]
+    assert rows(database_url, "SELECT state FROM wp_queuety_workflows WHERE id = 1") == [{"state": text}]
 
 
 def test_a_huge_error_with_an_emoji_and_a_lone_surrogate_is_recorded_shortened(app):

@@ -320,6 +320,18 @@ def test_a_registered_flow_is_a_step_of_a_workflow(app):
     assert app.workflow_status(run_id).state == {"n": 4, "result": 8, "outcome": "success", "total": 9}
 
 
+def test_a_flows_result_reaches_the_next_flow_as_it_is_stored(app):
+    seen = []
+    app.node(name="make")(lambda: {"price": 2.0, "options": {}})
+    app.node(name="use")(lambda given: seen.append(repr(given)))
+    made = node("end", "return", params={"value": "{{steps.A.output}}"})
+    app.flows.register(flow(task("A", "make", next=["end"]), made) | {"name": "make"})
+    app.flows.register(flow(task("A", "use", params={"given": "{{result}}"})) | {"name": "use"})
+    app.workflow("outer").then("flow:make").then("flow:use").dispatch()
+    app.flush()
+    assert seen == ["{'price': 2, 'options': []}"]
+
+
 def test_a_workflow_fails_with_its_flow_and_is_retried_with_it(app):
     app.flows.register(flow(task("A", "flaky", params={"failures": "{{1 - iteration}}"})))
     run_id = app.workflow("outer").then("flow:test").dispatch({})
