@@ -50,7 +50,8 @@ def approve(site: Site, form: Params) -> Done:
 
 @_at("/workflows/{id}/reject")
 def reject(site: Site, form: Params) -> Done:
-    signal = site.app.workflows.reject(form.id, _answer(form, "reason"), step=form.required_number("step"))
+    step, force = form.required_number("step"), bool(form.text("force"))
+    signal = site.app.workflows.reject(form.id, _answer(form, "reason"), step=step, force=force)
     return _run(form, "is rejected" if signal else "is rejected, and so cancelled")
 
 

@@ -142,9 +142,21 @@ def batches(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
     return _rows(tx, "batches", columns, among, limit)
 
 
+def schedule_ids(tx: Tx, before: int, limit: int) -> list[int]:
+    """Two tables each count from 1. To page through both, the plugin's rows get even numbers and ours odd ones."""
+    theirs = [2 * each for each in ids(tx, "schedules", {}, (before + 1) // 2, limit)]
+    ours = [2 * each + 1 for each in ids(tx, "py_schedules", {}, before // 2, limit)]
+    return sorted(theirs + ours, reverse=True)[:limit]
+
+
 def schedules(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
     columns = "id, handler, queue, expression, expression_type, overlap_policy, enabled, last_run, next_run"
-    return _rows(tx, "schedules", columns, among, limit)
+    found = [
+        row | {"id": 2 * row["id"] + odd}
+        for odd, (table, zone) in enumerate([("schedules", "NULL AS timezone"), ("py_schedules", "timezone")])
+        for row in _rows(tx, table, f"{columns}, {zone}", [each // 2 for each in among if each % 2 == odd], limit)
+    ]
+    return sorted(found, key=lambda row: -row["id"])[:limit]
 
 
 def machines(tx: Tx, among: Sequence[int], limit: int, status: str | None) -> list[Row]:

@@ -100,3 +100,21 @@ def test_a_machine_takes_events_and_is_retried_and_cancelled(app, web):
     post(web, f"/machines/{machine_id}/retry")
     post(web, f"/machines/{machine_id}/cancel")
     assert app.machines.status(machine_id).status == "cancelled"
+
+
+def test_schedules_of_both_tables_are_listed_page_by_page(app, web):
+    for number in range(30):
+        app.schedules.add(f"Shared{number}.", {}, every="1 hour")
+        app.schedules.add(f"Zoned{number}.", {}, cron="30 7 * * *", timezone="Europe/Berlin")
+    first = web.get("/schedules").text
+    both = first + web.get(f"/schedules?before={listed(web, '/schedules', 'schedule')[49]}").text
+    assert [both.count(f">{each.handler}</a>") for each in app.schedules.list()] == [1] * 60
+    assert first.count("in Europe/Berlin") == 25
+
+
+def test_a_rejection_that_lacks_a_hook_can_be_forced(app, web):
+    run_id = app.workflow("w").on_cancel("Elsewhere").wait_for_approval().dispatch()
+    app.flush()
+    assert "Elsewhere" in post(web, f"/workflows/{run_id}/reject", 409, step=0)
+    post(web, f"/workflows/{run_id}/reject", step=0, force=1)
+    assert app.workflow_status(run_id).status == "cancelled"

@@ -91,3 +91,30 @@ def test_a_run_fits_a_phone_in_the_dark_and_can_be_cancelled_by_keyboard(app, pa
     page.keyboard.type("Not needed\n")
     expect(page.locator("h1")).to_contain_text("Cancelled")
     assert app.workflow_status(run_id).error == "Not needed"
+
+
+def test_a_gate_that_someone_else_answers_keeps_the_typed_text_but_not_its_buttons(app, page):
+    run_id = app.workflow("twice").wait_for_approval().wait_for_approval().dispatch()
+    app.flush()
+    page.goto(f"/workflows/{run_id}")
+    note = page.get_by_label("Note or reason")
+    note.fill("Looks good")
+    app.workflows.approve(run_id)
+    app.flush()
+    expect(page.get_by_text("dealt with meanwhile")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve", disabled=True)).to_have_count(1)
+    expect(page.get_by_role("button", name="Approve", disabled=False)).to_have_count(1)
+    page.locator("form:has(.outdated)").get_by_label("Note or reason").fill("")
+    expect(note).to_have_count(1)
+
+
+@pytest.mark.parametrize("width", [768, 1024, 1280])
+def test_tables_fit_their_cards(app, page, width):
+    run = app.workflow("customer_onboarding_pipeline").version("onboarding.2026-12-01").wait_for_approval()
+    run.idempotency_key("customer:123456:onboarding").dispatch()
+    app.flush()
+    app.dispatch("App\\Jobs\\SendWelcomeEmail", delay=3600, queue="customer-mail")
+    page.set_viewport_size({"width": width, "height": 700})
+    for path in ("/", "/workflows", "/jobs"):
+        page.goto(path)
+        assert set(page.locator(".scroll").evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)")) == {0}

@@ -110,4 +110,4 @@ def batch(unit: Unit, batch_id: int) -> Row:
 
 
 def schedules(unit: Unit, before: int | None) -> Page[Row]:
-    return search(partial(pages.ids, unit.tx, "schedules", {}), partial(pages.schedules, unit.tx), before)
+    return search(partial(pages.schedule_ids, unit.tx), partial(pages.schedules, unit.tx), before)

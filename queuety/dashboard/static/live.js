@@ -17,12 +17,22 @@ function hasTypedText(node) {
   return [...(node.querySelectorAll?.("textarea, input") ?? [])].some((field) => field.value !== field.defaultValue);
 }
 
+// A form that no longer applies stays for as long as it has text, so that the text can be copied.
+function retire(node) {
+  for (const button of node.querySelectorAll("button")) button.disabled = true;
+  for (const note of node.querySelectorAll(".problem:not(.outdated)")) {
+    note.classList.add("outdated");
+    note.textContent = "This has been dealt with meanwhile. Clear your text to dismiss it.";
+  }
+}
+
 // Makes `old` read like `fresh`, and leaves in place every node that can stay. That keeps focus, scroll and typing.
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old.classList.contains("outdated")) return old.replaceWith(fresh.cloneNode());
   if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || name === "aria-busy") continue;
@@ -39,7 +49,7 @@ function morphChildren(old, fresh) {
   const spare = Map.groupBy([...old.childNodes], keyOf);
   const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
   const leftOver = new Set([...spare.values()].flat());
-  for (const node of leftOver) if (!hasTypedText(node)) node.remove();
+  for (const node of leftOver) hasTypedText(node) ? retire(node) : node.remove();
   // Moving a node takes the focus out of it, so the others move around the one that has it.
   let cursor = old.firstChild;
   for (const [kept, node] of pairs) {
