@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import click
 
 import queuety
+from queuety.values.passwords import without_passwords
 
-from .text import harmless, without_passwords
+from .text import harmless
 
 if TYPE_CHECKING:
     from queuety import Queuety

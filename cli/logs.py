@@ -7,7 +7,9 @@ import time
 
 import click
 
-from .text import harmless, without_passwords
+from queuety.values.passwords import without_passwords
+
+from .text import harmless
 
 
 class LineFormatter(logging.Formatter):
@@ -44,3 +46,6 @@ def start_logging(level: int) -> None:
         handler.setFormatter(LineFormatter())
         root.addHandler(handler)
         ctx.call_on_close(lambda: root.removeHandler(handler))
+        if root.level == logging.WARNING and level <= logging.INFO:
+            root.setLevel(logging.INFO)
+            ctx.call_on_close(lambda: root.setLevel(logging.WARNING))

@@ -11,9 +11,10 @@ import click
 from click.shell_completion import CompletionItem
 
 import queuety
+from queuety.values.passwords import without_passwords
 
 from .loading import add_global_options
-from .text import harmless, without_passwords
+from .text import harmless
 
 COMMANDS = {
     "Getting started": {

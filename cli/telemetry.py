@@ -41,6 +41,8 @@ def start_log(level: int, form: str) -> Voice:
     start_logging(level)
     if form != "json":
         return Voice()
+    logging.captureWarnings(True)
+    click.get_current_context().call_on_close(lambda: logging.captureWarnings(False))
     log = logging.getLogger("queuety")
     # Also on the handlers that the app has set up for itself, since the flag outranks the code.
     for handler in (*logging.getLogger().handlers, *log.handlers):

@@ -4,16 +4,11 @@ import re
 
 _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Controls, line breaks, overrides of the writing direction, and what cannot be encoded."""
-_PASSWORD = re.compile(r"(:/+[^\s:/@]*:)\S*@")
 
 
 def harmless(text: str, keep: str = "") -> str:
     """`text` with whatever could steer a terminal spelt out, as in `\\x1b`."""
     return _STEERING.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
-
-
-def without_passwords(text: str) -> str:
-    return _PASSWORD.sub(r"\1***@", text)
 
 
 def count(number: int, noun: str) -> str:

@@ -2,6 +2,8 @@
 
 import secrets
 import shlex
+import shutil
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -74,8 +76,10 @@ def _tell_story(app: Queuety, folder: Path) -> None:
         f"It used {used['transitions']} of {used['max_transitions']} transitions and "
         f"{used['cost_units']} of {used['max_cost_units']} cost units. It stays in the database:"
     )
+    # `make demo` runs it from a virtual environment that is not on the PATH.
+    program = sys.argv[0] if Path(sys.argv[0]).name == "queuety" and not shutil.which("queuety") else "queuety"
     for command in ("status", "timeline"):
-        _note(shlex.join(["queuety", "workflow", command, str(run_id), *location_flags()]), fg="cyan")
+        _note(shlex.join([program, "workflow", command, str(run_id), *location_flags()]), fg="cyan")
 
 
 def _work(app: Queuety, run_id: int, *, until: WorkflowStatus) -> WorkflowRun:

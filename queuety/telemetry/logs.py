@@ -4,6 +4,8 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from ..values.passwords import without_passwords
+
 
 class JsonFormatter(logging.Formatter):
     """One object on one line. A line about an attempt also has the fields of its report."""
@@ -20,4 +22,5 @@ class JsonFormatter(logging.Formatter):
             line |= {name: getattr(report, name) for name in report.__dataclass_fields__}
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, separators=(",", ":"), default=str)
+        masked = {name: without_passwords(value) if isinstance(value, str) else value for name, value in line.items()}
+        return json.dumps(masked, separators=(",", ":"), default=str)

@@ -10,4 +10,6 @@ def require(extra: str, *modules: str) -> None:
         try:
             import_module(module)
         except ModuleNotFoundError:
-            raise ConfigurationError(f"{module} is not installed. Run: pip install 'queuety[{extra}]'") from None
+            raise ConfigurationError(
+                f"{module} is not installed. It comes with queuety[{extra}]: in a clone, run pip install '.[{extra}]'"
+            ) from None

@@ -91,5 +91,23 @@ def test_a_missing_extra_is_one_line_with_the_pip_command(tmp_path, absent, comm
     done = subprocess.run([sys.executable, "-c", program, *command], capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (
         1,
-        f"Error: {absent} is not installed. Run: pip install 'queuety[{extra}]'\n",
+        f"Error: {absent} is not installed. It comes with queuety[{extra}]: in a clone, run pip install '.[{extra}]'\n",
     )
+
+
+def test_json_logs_take_in_a_handlers_own_lines_and_no_password(app, database_url, tmp_path):
+    (tmp_path / "shop.py").write_text(
+        "import logging, warnings, queuety\n"
+        "app = queuety.Queuety()\n"
+        "@app.job(name='job')\n"
+        "def job():\n"
+        "    warnings.warn('old api')\n"
+        "    logging.getLogger('shop').info('connecting')\n"
+        "    raise ConnectionError('cannot reach mysql://shop:hunter2@db/shop')\n"
+    )
+    app.dispatch("job")
+    flags = "--app", "shop:app", "--database", database_url, "--log-format", "json"
+    output = run_cli("work", "--once", *flags, cwd=tmp_path).stderr
+    lines = {line["logger"]: line for line in map(json.loads, output.splitlines())}
+    assert (lines["shop"]["message"], "old api" in lines["py.warnings"]["message"]) == ("connecting", True)
+    assert ('"error":"cannot reach mysql://shop:***@db/shop"' in output, "hunter2" in output) == (True, False)
