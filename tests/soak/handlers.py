@@ -64,7 +64,7 @@ async def awaiting(state):
     return _extend(state, "awaiting", ledger.note(state["key"], "awaiting"))
 
 
-@app.step(name="lap", **PATIENT)
+@app.step(name="lap", rate_limit=(200, 1), **PATIENT)
 def lap(state):
     laps = state.get("laps", 0) + 1
     return _extend(state, "lap", _work(state["key"], "lap", slow=True)) | {"laps": laps, "enough": laps == 3}
@@ -90,7 +90,7 @@ def _branch(name):
 BRANCHES = [_branch(name) for name in ("left", "middle", "right")]
 
 
-@app.item(name="item", **PATIENT)
+@app.item(name="item", concurrency_group="items", concurrency_limit=40, **PATIENT)
 def item(state, value, index):
     return {"mark": _work(state["key"], f"item{index}", slow=index == 0), "value": value}
 
