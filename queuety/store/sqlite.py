@@ -41,7 +41,10 @@ class SQLite(Dialect):
     def connect(self, *, writer: bool) -> RawConnection:
         if sqlite3.sqlite_version_info < _OLDEST:
             raise ConfigurationError(f"Queuety needs SQLite 3.35 or later, not {sqlite3.sqlite_version}.")
-        connection = sqlite3.connect(self.path, timeout=2, isolation_level=None, check_same_thread=False)
+        # A statement with a list of ids is large and never comes again, so few are worth keeping.
+        connection = sqlite3.connect(
+            self.path, timeout=2, isolation_level=None, check_same_thread=False, cached_statements=8
+        )
         try:
             connection.execute("PRAGMA journal_mode = WAL")
         except BaseException:

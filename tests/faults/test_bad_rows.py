@@ -35,10 +35,16 @@ def test_a_payload_that_is_not_json_is_buried_and_kept(app, database_url, done, 
 
 
 @pytest.mark.parametrize(
-    "data", ['"text"', "[1]", '{"done": 1e999}', '{"_py_lease": 5, "_py_strikes": "x"}', '{"_py_lease": "a|b|c|d|e"}']
+    "data", ['"text"', "[1]", '{"_py_lease": 5, "_py_strikes": "x"}', '{"_py_lease": "a|b|c|d|e"}']
 )
 def test_odd_heartbeat_data_stops_nothing(app, database_url, done, data):
     execute(database_url, "UPDATE wp_queuety_jobs SET heartbeat_data = :data", {"data": data})
+    assert (app.flush(), app.jobs.stats().completed) == (5, 5)
+
+
+@pytest.mark.databases("sqlite", "mariadb")  # MySQL's own JSON type refuses it.
+def test_heartbeat_data_that_could_not_be_written_back_stops_nothing(app, database_url, done):
+    execute(database_url, "UPDATE wp_queuety_jobs SET heartbeat_data = '[1e999]'")
     assert (app.flush(), app.jobs.stats().completed) == (5, 5)
 
 
