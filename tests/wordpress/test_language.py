@@ -86,6 +86,7 @@ KNOWN = [
 ]  # fmt: skip
 
 UNKNOWN = [
+    ("function part() { global $x; $x = 1; unset($x); $x = 2; } part();", "the reference"),
     ("$x = gethostname();", r"gethostname\(\) at line 3"),
     ("$x = 'a' . $_SERVER['HTTP_HOST'];", "HTTP_HOST"),
     ("switch ($_SERVER['SERVER_NAME']) { case 'a': $x = 1; break; default: $x = 2; }", "SERVER_NAME"),

@@ -12,9 +12,13 @@ from queuety import InvalidArgument, NotFound, QueuetyError
 
 def everything(kit):
     """A workflow with every type of step, which stops at its last."""
-    child = kit.flow("child").then(kit.step("a"))
+    child = kit.flow("child").then(kit.step("a", {"a": 1}))
     builder = kit.flow().version("v1").max_transitions(30).must_complete_within(days=1).prune_state_after(20)
-    builder = builder.then("a", "top", cost_units=2).compensate_with(kit.hook("undo")).parallel([kit.step("b"), "a"])
+    builder = (
+        builder.then("a", "top", cost_units=2)
+        .compensate_with(kit.hook("undo"))
+        .parallel([kit.step("b", {"b": 1}), "a"])
+    )
     builder = builder.for_each("xs", kit.item(), mode="quorum", quorum=1, reducer=kit.hook("reduce")).delay(0)
     builder = builder.repeat_while("top", "again", max_iterations=2).run_workflow("child", child)
     return builder.start_agents("xs", child, group_key="agents").wait_for_agent_group().wait_for_decision()

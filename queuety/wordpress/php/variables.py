@@ -206,7 +206,10 @@ def _assignment(machine: Machine, node: Node) -> Any:
 
 def _unset(machine: Machine, node: Node) -> None:
     for target in parts(node):
-        assign(machine, target, UNSET)
+        if target.type == "variable_name" and machine.variable(text(target)[1:])[0] != machine.frame.scope:
+            _reference(machine, node)  # `global` made one, and this only breaks it.
+        else:
+            assign(machine, target, UNSET)
 
 
 def _reference(machine: Machine, node: Node) -> Any:
