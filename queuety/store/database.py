@@ -2,10 +2,11 @@
 
 import os
 import random
+import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -188,20 +189,27 @@ class Database:
 
 _live: "weakref.WeakSet[Database]" = weakref.WeakSet()
 _inherited: list[object] = []
+_forking = threading.local()
 
 
 def _before_fork() -> None:
-    """SQLite's locks belong to a process, so a child must not inherit an open file."""
+    """SQLite's locks belong to a process, so a child must not inherit an open file, from any thread."""
+    _forking.holds = ExitStack()
     for database in list(_live):
         if not database.dialect.is_server:
-            database._drop_idle_connections()
+            for writer in (True, False):
+                _forking.holds.enter_context(database._pools[writer].emptied())
 
 
-def _after_fork() -> None:
+def _after_fork_in_parent() -> None:
+    _forking.holds.close()
+
+
+def _after_fork_in_child() -> None:
     for database in list(_live):
         _inherited.append(database._pools)  # Kept, since closing them would end the parent's sessions.
         database._pools = database._new_pools()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

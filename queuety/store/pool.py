@@ -3,8 +3,8 @@
 SQLAlchemy's pool would do, but its bookkeeping is a tenth of the time of a dispatch.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
 from ..values import clock
@@ -64,6 +64,19 @@ class Pool:
         with suppress(IndexError):
             while True:
                 _close(self._idle.pop())
+
+    @contextmanager
+    def emptied(self) -> Iterator[None]:
+        """Wait for the connections that are in use, close them all, and lend none until the block ends."""
+        try:
+            with suppress(Empty):
+                for _ in range(self._size):
+                    self._turns.get(timeout=_PATIENCE)
+            self.close_idle()
+            yield
+        finally:
+            for _ in range(self._size):
+                self._pass_turn()
 
 
 def _close(connection: RawConnection) -> None:

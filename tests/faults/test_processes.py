@@ -105,6 +105,20 @@ def test_a_handlers_forked_children_have_their_own_connections_and_can_be_termin
     assert set(fleet.calls()) == {f"forked:0:{-signal.SIGTERM}", "from the child"}
 
 
+def test_a_child_that_is_terminated_as_it_is_forked_ends(app, fleet):
+    app.dispatch("terminates", {"children": 20})
+    fleet.start()
+    fleet.wait_for_jobs("completed", 1)
+    assert list(fleet.calls()) == [f"child{number}:{-signal.SIGTERM}" for number in range(20)]
+
+
+def test_a_child_forked_while_another_thread_writes_can_write_too(app, fleet):
+    app.dispatch("forks-while-busy", {"children": 20})
+    fleet.start(QUEUETY_LEASE_SECONDS=30)
+    fleet.wait_for_jobs("completed", 21)
+    assert list(fleet.calls()) == [f"child{number}" for number in range(20)]
+
+
 def test_several_processes_run_each_step_once(app, fleet):
     workflow = app.workflow("w").then("count").then("count").then("count")
     ids = [workflow.dispatch() for _ in range(60)]
