@@ -44,7 +44,7 @@ def test_odd_heartbeat_data_stops_nothing(app, database_url, done, data):
 
 @pytest.mark.databases("sqlite", "mariadb")  # MySQL's own JSON type refuses it.
 def test_heartbeat_data_that_could_not_be_written_back_stops_nothing(app, database_url, done):
-    execute(database_url, "UPDATE wp_queuety_jobs SET heartbeat_data = '[1e999]'")
+    execute(database_url, "UPDATE wp_queuety_jobs SET heartbeat_data = :data", {"data": '{"done": 1e999}'})
     assert (app.flush(), app.jobs.stats().completed) == (5, 5)
 
 
