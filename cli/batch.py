@@ -4,14 +4,14 @@ import click
 
 from queuety import NotFound, Queuety
 
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, show_fields, show_record, success, warn
 from .params import ID, limit_option
 
 _batch_id = click.argument("batch_id", metavar="ID", type=ID)
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def batch() -> None:
     """Inspect and cancel batches."""
 
@@ -19,7 +19,6 @@ def batch() -> None:
 @batch.command("list")
 @limit_option()
 @list_format_option
-@pass_app
 def list_batches(app: Queuety, limit: int, form: str) -> None:
     """List the newest batches. Progress is in percent."""
     counts = ("total_jobs", "pending_jobs", "failed_jobs", "progress")
@@ -29,7 +28,6 @@ def list_batches(app: Queuety, limit: int, form: str) -> None:
 @batch.command()
 @_batch_id
 @format_option
-@pass_app
 def status(app: Queuety, batch_id: int, form: str) -> None:
     """Show a batch's counts, failed jobs and callbacks."""
     if (found := app.batches.get(batch_id)) is None:
@@ -40,7 +38,6 @@ def status(app: Queuety, batch_id: int, form: str) -> None:
 @batch.command()
 @_batch_id
 @click.option("--force", is_flag=True, help="Leave a callback that this process lacks to a worker that has it.")
-@pass_app
 def cancel(app: Queuety, batch_id: int, force: bool) -> None:
     """Start no more of a batch's jobs."""
     if app.batches.cancel(batch_id, force=force):

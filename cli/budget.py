@@ -8,13 +8,13 @@ import click
 from queuety import Budget, Queuety
 from queuety.runtime.budgets import not_found
 
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, show_lines, show_record, show_rows, success
 from .params import read_amounts
 from .spend import described
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def budget() -> None:
     """Manage the named budgets that runs and jobs are charged to."""
 
@@ -23,7 +23,6 @@ def budget() -> None:
 @click.argument("name")
 @click.argument("limits", metavar="UNIT=AMOUNT...", nargs=-1, required=True, callback=read_amounts)
 @click.option("--per", type=click.Choice(["day", "month", "never"]), help="When it renews, in UTC.")
-@pass_app
 def set_budget(app: Queuety, name: str, limits: dict[str, Any], per: Any) -> None:
     """Create a budget, or change its limits, as in `set tenant:42 usd=100 --per month`.
 
@@ -40,7 +39,6 @@ def set_budget(app: Queuety, name: str, limits: dict[str, Any], per: Any) -> Non
 
 @budget.command("list")
 @list_format_option
-@pass_app
 def list_budgets(app: Queuety, form: str) -> None:
     """List the budgets, with a row for each unit."""
     _show_table(app.budgets.list(), form)
@@ -49,7 +47,6 @@ def list_budgets(app: Queuety, form: str) -> None:
 @budget.command()
 @click.argument("name")
 @format_option
-@pass_app
 def show(app: Queuety, name: str, form: str) -> None:
     """Show what a budget has spent in this period, and how many jobs wait for it."""
     if (found := app.budgets.get(name)) is None:
@@ -66,7 +63,6 @@ def show(app: Queuety, name: str, form: str) -> None:
 
 @budget.command()
 @click.argument("name")
-@pass_app
 def remove(app: Queuety, name: str) -> None:
     """Remove a budget. Work that is already charged to it goes on with no limit."""
     if not app.budgets.remove(name):

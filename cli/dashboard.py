@@ -12,7 +12,7 @@ from queuety import Queuety
 from queuety.api.overview import load, read
 from queuety.values.errors import require_extra
 
-from .loading import pass_app
+from .loading import AppCommand
 from .monitoring import start_logging
 from .output import format_option, say, success, warn
 
@@ -20,14 +20,13 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8321, show_default=True, help="0 takes a free one.")
 @click.option(
     "--token", metavar="T", envvar="QUEUETY_DASHBOARD_TOKEN", show_envvar=True, help="By default a new one is made."
 )
 @click.option("--read-only", is_flag=True, help="Refuse every change.")
-@pass_app
 def dashboard(app: Queuety, host: str, port: int, token: str | None, read_only: bool) -> None:
     """Serve the dashboard, and print the link that opens it.
 
@@ -55,10 +54,9 @@ def dashboard(app: Queuety, host: str, port: int, token: str | None, read_only: 
             server.run([listener])
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--worker", is_flag=True, help="Also require a live worker on this host.")
 @format_option
-@pass_app
 def health(app: Queuety, worker: bool, form: str) -> None:
     """Exit with 0 if the database has the tables and takes writes, and with 1 if not."""
     report = load.health(app, worker=worker)

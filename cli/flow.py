@@ -10,7 +10,7 @@ import click
 import queuety
 
 from . import output
-from .loading import pass_app
+from .loading import AppGroup
 from .params import ID, POSITIVE, by_option, json_option, limit_option, max_spend_option
 from .text import count
 
@@ -21,7 +21,7 @@ _VISIT_COLUMNS = ("#", "Node", "Iteration", "Status", "Route", "Attempts", "ms",
 _CELL_WIDTH = 80
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def flow() -> None:
     """Check, run and inspect graph flows."""
 
@@ -29,7 +29,6 @@ def flow() -> None:
 @flow.command()
 @click.argument("file", metavar="FILE|NAME")
 @output.format_option
-@pass_app
 def validate(app: "Queuety", file: str, form: str) -> None:
     """List a document's errors and warnings. With --app, check its handlers too."""
     report = app.flows.validate(file)
@@ -58,8 +57,7 @@ def validate(app: "Queuety", file: str, form: str) -> None:
 @click.option("--on-exhausted", type=click.Choice(["fail", "ask"]), help="What happens at that cap. By default fail.")
 @click.option("--charge-to", metavar="BUDGET", help="A named budget to charge the run to.")
 @output.format_option
-@pass_app
-def run(app: "Queuety", /, source: str, input: Any, wait: bool, form: str, **options: Any) -> None:
+def run(app: "Queuety", source: str, input: Any, wait: bool, form: str, **options: Any) -> None:
     """Start a run of a file or of a registered flow."""
     if isinstance(input, list):
         raise click.BadParameter("""It must be a JSON object, such as '{"id": 7}'.""", param_hint="--input")
@@ -80,8 +78,7 @@ def run(app: "Queuety", /, source: str, input: Any, wait: bool, form: str, **opt
 @click.option("--registered", is_flag=True, help="List the app's flows instead of runs.")
 @limit_option()
 @output.list_format_option
-@pass_app
-def list_(app: "Queuety", /, registered: bool, form: str, **filters: Any) -> None:
+def list_(app: "Queuety", registered: bool, form: str, **filters: Any) -> None:
     """List runs, newest first."""
     if registered:
         output.show_rows(("name", "hash"), [(name, app.flows.validate(name).hash) for name in app.flows.names()], form)
@@ -94,7 +91,6 @@ def list_(app: "Queuety", /, registered: bool, form: str, **filters: Any) -> Non
 @click.argument("run_id", metavar="ID", type=ID)
 @click.option("--document", is_flag=True, help="Print the document that the run started with instead.")
 @output.format_option
-@pass_app
 def show(app: "Queuety", run_id: int, document: bool, form: str) -> None:
     """Show a run's visits and notices, and why it ended."""
     if document:
@@ -110,8 +106,7 @@ def show(app: "Queuety", run_id: int, document: bool, form: str) -> None:
 @click.option("--max-cost-units", metavar="N", type=POSITIVE, help="Raise this limit.")
 @max_spend_option("Raise the cap in this unit. Can be repeated.")
 @by_option
-@pass_app
-def retry(app: "Queuety", /, run_id: int, **options: Any) -> None:
+def retry(app: "Queuety", run_id: int, **options: Any) -> None:
     """Visit the node at which a run has failed again. One that a limit has stopped needs that raised."""
     app.flows.retry(run_id, **options)
     output.success(f"Run #{run_id} goes on.")
@@ -122,7 +117,6 @@ def retry(app: "Queuety", /, run_id: int, **options: Any) -> None:
 @click.option("--reason", metavar="TEXT", help="Why, to store with the run.")
 @by_option
 @output.format_option
-@pass_app
 def cancel(app: "Queuety", run_id: int, reason: str | None, by: str | None, form: str) -> None:
     """End a run and its subflows."""
     app.flows.cancel(run_id, reason, by=by)
@@ -131,7 +125,6 @@ def cancel(app: "Queuety", run_id: int, reason: str | None, by: str | None, form
 
 @flow.command()
 @click.argument("file", metavar="FILE|NAME")
-@pass_app
 def graph(app: "Queuety", file: str) -> None:
     """Print a flow as a Mermaid flowchart."""
     for line in app.flows.graph(file).splitlines():

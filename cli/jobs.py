@@ -9,7 +9,7 @@ from queuety import JobStatus, NotFound, Priority, Queuety
 from queuety.api.overview import job as job_view
 from queuety.api.overview import read
 
-from .loading import app_name, pass_app
+from .loading import AppCommand, app_name
 from .output import (
     format_option,
     list_format_option,
@@ -31,7 +31,7 @@ _job_id = click.argument("job_id", metavar="ID", type=ID)
 _queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.argument("handler")
 @json_option("--payload", "The job's arguments")
 @click.option("--queue", metavar="NAME", help="By default the handler's own, else default.")
@@ -41,10 +41,8 @@ _queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
 @click.option("--debounce", metavar="SECONDS", type=POSITIVE, help="Run it once, this long after the last dispatch.")
 @click.option("--partition", metavar="NAME", help="Such as acme, or {tenant} to take it from the payload.")
 @format_option
-@pass_app
 def dispatch(
     app: Queuety,
-    /,
     handler: str,
     payload: Any,
     queue: str | None,
@@ -59,32 +57,29 @@ def dispatch(
     success(f"Dispatched job #{job_id}.", form, id=job_id)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_queue_filter
 @format_option
-@pass_app
 def status(app: Queuety, queue: str | None, form: str) -> None:
     """Count the jobs in each status."""
     columns = ("Queue", "Pending", "Processing", "Completed", "Failed", "Buried")
     show_rows(columns, [(queue or "all", *astuple(app.jobs.stats(queue or None)))], form)
 
 
-@click.command("list")
+@click.command("list", cls=AppCommand)
 @_queue_filter
 @click.option("--status", type=click.Choice([each.value for each in JobStatus]))
 @limit_option()
 @list_format_option
-@pass_app
 def list_jobs(app: Queuety, queue: str | None, status: Any, limit: int, form: str) -> None:
     """List the newest jobs."""
     columns = ("id", "queue", "handler", "status", "attempts", "priority", "created_at")
     show_fields(columns, app.jobs.list(queue=queue, status=status, limit=limit), form)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_job_id
 @format_option
-@pass_app
 def inspect(app: Queuety, job_id: int, form: str) -> None:
     """Show a job with its payload, its result and its log."""
     if (job := app.jobs.get(job_id)) is None:
@@ -126,21 +121,19 @@ def inspect(app: Queuety, job_id: int, form: str) -> None:
         show_fields(("id", "event", "attempt", "duration_ms", "error_message", "created_at"), history, form)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_job_id
-@pass_app
 def retry(app: Queuety, job_id: int) -> None:
     """Give a buried job another attempt, or end a pending one's wait."""
     app.jobs.retry(job_id)
     success(f"Job #{job_id} will be retried.")
 
 
-@click.command("retry-buried")
+@click.command("retry-buried", cls=AppCommand)
 @click.option("--handler", metavar="NAME", help="Only this handler. * stands for any text.")
 @_queue_filter
 @click.option("--error", metavar="TEXT", help="Only jobs whose error contains this.")
 @format_option
-@pass_app
 def retry_buried(app: Queuety, handler: str | None, queue: str | None, error: str | None, form: str) -> None:
     """Retry the buried jobs that match every filter. A workflow's steps are retried with `workflow retry`."""
     number = app.jobs.retry_buried(handler=handler, queue=queue, error=error)
@@ -149,20 +142,18 @@ def retry_buried(app: Queuety, handler: str | None, queue: str | None, error: st
     success(f"Retried {count(number, 'buried job')}.{hint}", form, retried=number)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_job_id
 @_force
-@pass_app
 def bury(app: Queuety, job_id: int, force: bool) -> None:
     """Give up on a job. Its workflow, batch or chain learns of it, as after a last failure."""
     app.jobs.bury(job_id, force=force)
     success(f"Job #{job_id} buried.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_job_id
 @_force
-@pass_app
 def delete(app: Queuety, job_id: int, force: bool) -> None:
     """Delete a job."""
     if not app.jobs.delete(job_id, force=force):
@@ -170,9 +161,8 @@ def delete(app: Queuety, job_id: int, force: bool) -> None:
     success(f"Job #{job_id} deleted.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @format_option
-@pass_app
 def recover(app: Queuety, form: str) -> None:
     """Free the jobs of workers that have died. Running workers free Python's by themselves.
 
@@ -182,10 +172,9 @@ def recover(app: Queuety, form: str) -> None:
     success(f"Recovered {count(number, 'stale job')}.", form, recovered=number)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--older-than", metavar="DAYS", type=NATURAL, help="By default the setting retention_days.")
 @format_option
-@pass_app
 def purge(app: Queuety, older_than: int | None, form: str) -> None:
     """Delete old completed jobs, a batch at a time."""
     with progress_bar("Purging") as advance:
@@ -193,38 +182,34 @@ def purge(app: Queuety, older_than: int | None, form: str) -> None:
     success(f"Purged {count(number, 'completed job')}.", form, purged=number)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.argument("queue")
-@pass_app
 def pause(app: Queuety, queue: str) -> None:
     """Stop workers from taking jobs off a queue. Dispatching to it goes on."""
     app.jobs.pause(queue)
     success(f"Queue '{queue}' paused.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.argument("queue")
-@pass_app
 def resume(app: Queuety, queue: str) -> None:
     """Let workers take jobs off a paused queue again."""
     app.jobs.resume(queue)
     success(f"Queue '{queue}' resumed.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--minutes", metavar="N", type=POSITIVE, default=60, show_default=True, help="How far to look back.")
 @click.option("--handler", metavar="NAME", help="Only this handler.")
 @list_format_option
-@pass_app
 def metrics(app: Queuety, minutes: int, handler: str | None, form: str) -> None:
     """Show each handler's counts, durations and error rate."""
     columns = ("handler", "completed", "failed", "avg_ms", "p95_ms", "error_rate")
     show_fields(columns, app.jobs.metrics(minutes=minutes, handler=handler), form)
 
 
-@click.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@click.command(cls=AppCommand, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 @list_format_option
-@pass_app
 def discover(app: Queuety, form: str) -> None:
     """List the handlers that the app registers."""
     if extra := click.get_current_context().args:

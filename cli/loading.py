@@ -2,12 +2,10 @@
 
 import os
 import sys
-from collections.abc import Callable
-from functools import wraps
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from queuety import Queuety
 
 C = TypeVar("C", bound=click.Command)
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _GIVEN = "queuety.options"
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -83,14 +79,16 @@ def load_app() -> "Queuety":
     return app
 
 
-def pass_app(function: Callable[Concatenate["Queuety", P], R]) -> Callable[P, R]:
-    """Give a command the app as its first argument."""
+class AppCommand(click.Command):
+    """A command whose function also gets the argument `app`."""
 
-    @wraps(function)
-    def with_app(*args: P.args, **kwargs: P.kwargs) -> R:
-        return function(load_app(), *args, **kwargs)
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.params["app"] = ctx.invoke(load_app)
+        return super().invoke(ctx)
 
-    return with_app
+
+class AppGroup(click.Group):
+    command_class = AppCommand
 
 
 def _find_app(name: str) -> "Queuety":

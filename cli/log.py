@@ -7,7 +7,7 @@ import click
 
 from queuety import Queuety
 
-from .loading import load_app, pass_app
+from .loading import AppGroup, load_app
 from .output import format_option, list_format_option, progress_bar, show_fields, success
 from .params import ID, NATURAL, POSITIVE, UNLIMITED
 from .text import count
@@ -39,7 +39,7 @@ def _since(ctx: click.Context, option: click.Parameter, text: str | None) -> dat
         raise click.BadParameter("Give a time such as '2026-03-01 14:00', '2 hours ago' or 'yesterday'.") from None
 
 
-@click.group(invoke_without_command=True)
+@click.group(cls=AppGroup, invoke_without_command=True)
 @click.option("--job", type=ID, help="Only this job's rows.")
 @click.option("--workflow", type=ID, help="Only this workflow's rows.")
 @click.option("--handler", metavar="NAME", help="Only this handler's rows.")
@@ -78,7 +78,6 @@ def log(
 @log.command()
 @click.option("--older-than", metavar="DAYS", type=NATURAL, required=True)
 @format_option
-@pass_app
 def purge(app: Queuety, older_than: int, form: str) -> None:
     """Delete old log rows."""
     with progress_bar("Purging") as advance:

@@ -6,14 +6,14 @@ import click
 
 from queuety import MachineRun, MachineStatus, NotFound, Queuety, QueuetyError
 
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, say, show_document, show_lines, show_record, show_rows, success
 from .params import ID, NATURAL, by_option, json_option, limit_option
 
 _machine_id = click.argument("machine_id", metavar="ID", type=ID)
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def machine() -> None:
     """Inspect and steer state machines."""
 
@@ -23,7 +23,6 @@ def machine() -> None:
 @click.option("--name", metavar="NAME", help="Only machines of this name.")
 @limit_option()
 @list_format_option
-@pass_app
 def list_machines(app: Queuety, status: Any, name: str | None, limit: int, form: str) -> None:
     """List the newest machines."""
     rows = [
@@ -36,7 +35,6 @@ def list_machines(app: Queuety, status: Any, name: str | None, limit: int, form:
 @machine.command()
 @_machine_id
 @format_option
-@pass_app
 def status(app: Queuety, machine_id: int, form: str) -> None:
     """Show a machine's state, the events that it takes, and its data."""
     found = _require(app, machine_id)
@@ -65,7 +63,6 @@ def status(app: Queuety, machine_id: int, form: str) -> None:
 @click.argument("event")
 @json_option("--payload", "What the event carries")
 @by_option
-@pass_app
 def send(app: Queuety, machine_id: int, event: str, payload: Any, by: str | None) -> None:
     """Send an event to a waiting machine. A transition with a guard needs --app."""
     try:
@@ -82,7 +79,6 @@ def send(app: Queuety, machine_id: int, event: str, payload: Any, by: str | None
 @limit_option(100)
 @click.option("--offset", metavar="N", type=NATURAL, default=0, help="Skip this many.")
 @list_format_option
-@pass_app
 def timeline(app: Queuety, machine_id: int, limit: int, offset: int, form: str) -> None:
     """List what has happened to a machine, oldest first."""
     _require(app, machine_id)
@@ -96,7 +92,6 @@ def timeline(app: Queuety, machine_id: int, limit: int, offset: int, form: str) 
 @machine.command()
 @_machine_id
 @by_option
-@pass_app
 def retry(app: Queuety, machine_id: int, by: str | None) -> None:
     """Run the action that failed a machine again."""
     app.machines.retry(machine_id, by=by)
@@ -106,7 +101,6 @@ def retry(app: Queuety, machine_id: int, by: str | None) -> None:
 @machine.command()
 @_machine_id
 @by_option
-@pass_app
 def cancel(app: Queuety, machine_id: int, by: str | None) -> None:
     """End a machine in the state that it is in."""
     app.machines.cancel(machine_id, by=by)

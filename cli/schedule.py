@@ -6,7 +6,7 @@ import click
 
 from queuety import Queuety
 
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, show_rows, success, warn
 from .params import json_option
 from .text import count
@@ -14,14 +14,13 @@ from .text import count
 _key = click.option("--key", metavar="KEY", help="Tells the schedule from the handler's others.")
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def schedule() -> None:
     """Manage jobs that are queued again and again."""
 
 
 @schedule.command("list")
 @list_format_option
-@pass_app
 def list_schedules(app: Queuety, form: str) -> None:
     """List the schedules. Times are in UTC."""
     schedules = app.schedules.list()
@@ -60,8 +59,7 @@ def list_schedules(app: Queuety, form: str) -> None:
 @_key
 @click.option("--replace", is_flag=True, help="Change a schedule that exists, without a warning.")
 @format_option
-@pass_app
-def add(app: Queuety, /, handler: str, payload: Any, form: str, **options: Any) -> None:
+def add(app: Queuety, handler: str, payload: Any, form: str, **options: Any) -> None:
     """Set a handler's schedule. With --key it can have several."""
     if (options["every"] is None) == (options["cron"] is None):
         raise click.UsageError("Give either --every or --cron.")
@@ -72,7 +70,6 @@ def add(app: Queuety, /, handler: str, payload: Any, form: str, **options: Any) 
 @schedule.command()
 @click.argument("handler")
 @_key
-@pass_app
 def remove(app: Queuety, handler: str, key: str | None) -> None:
     """Delete a handler's schedule. Jobs already queued stay."""
     if app.schedules.remove(handler, key=key):
@@ -84,7 +81,6 @@ def remove(app: Queuety, handler: str, key: str | None) -> None:
 @schedule.command()
 @click.argument("handler")
 @_key
-@pass_app
 def disable(app: Queuety, handler: str, key: str | None) -> None:
     """Stop a schedule until it is enabled."""
     app.schedules.disable(handler, key=key)
@@ -94,7 +90,6 @@ def disable(app: Queuety, handler: str, key: str | None) -> None:
 @schedule.command()
 @click.argument("handler")
 @_key
-@pass_app
 def enable(app: Queuety, handler: str, key: str | None) -> None:
     """Let a schedule run again."""
     app.schedules.enable(handler, key=key)
@@ -103,7 +98,6 @@ def enable(app: Queuety, handler: str, key: str | None) -> None:
 
 @schedule.command()
 @format_option
-@pass_app
 def run(app: Queuety, form: str) -> None:
     """Queue the jobs that are due. Running workers do this by themselves."""
     number = app.schedules.run()
@@ -114,7 +108,6 @@ def run(app: Queuety, form: str) -> None:
 @click.argument("handler")
 @_key
 @format_option
-@pass_app
 def run_now(app: Queuety, handler: str, key: str | None, form: str) -> None:
     """Queue a schedule's job once more. Its next run stays."""
     job_id = app.schedules.run_now(handler, key=key)

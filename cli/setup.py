@@ -8,16 +8,15 @@ import click
 
 from queuety import Queuety
 
-from .loading import pass_app
+from .loading import AppCommand
 from .output import format_option, plain, show_fields, show_record, success
 from .text import count, harmless
 
 _COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "error": "red"}
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--sql", is_flag=True, help="Print the statements for MySQL and MariaDB instead, without connecting.")
-@pass_app
 def install(app: Queuety, sql: bool) -> None:
     """Create the tables that are missing. Safe to repeat."""
     if sql:
@@ -27,9 +26,8 @@ def install(app: Queuety, sql: bool) -> None:
     success(f"Created {count(len(created), 'table')} in {address}." if created else f"{address} has every table.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @format_option
-@pass_app
 def config(app: Queuety, form: str) -> None:
     """Show the settings that flags, the app, the environment and wp-config.php come to. It does not connect."""
     chosen = app.configuration
@@ -59,10 +57,9 @@ def config(app: Queuety, form: str) -> None:
         show_record(record | {"tables": chosen.tables}, form)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.option("--fix", is_flag=True, help="Create missing tables, and mend stranded runs.")
 @format_option
-@pass_app
 def doctor(app: Queuety, fix: bool, form: str) -> None:
     """Check the server, the tables and the work in them, and say how to mend what is wrong.
 

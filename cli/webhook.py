@@ -4,12 +4,12 @@ import click
 
 from queuety import NotFound, Queuety
 
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, show_fields, success
 from .params import ID
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def webhook() -> None:
     """Manage the URLs that are told when jobs end and workflows fail."""
 
@@ -18,7 +18,6 @@ def webhook() -> None:
 @click.argument("event")
 @click.argument("url")
 @format_option
-@pass_app
 def add(app: Queuety, event: str, url: str, form: str) -> None:
     """Have workers POST each EVENT, such as job.buried, to an http or https URL."""
     webhook_id = app.webhooks.add(event, url)
@@ -27,7 +26,6 @@ def add(app: Queuety, event: str, url: str, form: str) -> None:
 
 @webhook.command()
 @click.argument("webhook_id", metavar="ID", type=ID)
-@pass_app
 def remove(app: Queuety, webhook_id: int) -> None:
     """Remove a webhook."""
     if not app.webhooks.remove(webhook_id):
@@ -37,7 +35,6 @@ def remove(app: Queuety, webhook_id: int) -> None:
 
 @webhook.command("list")
 @list_format_option
-@pass_app
 def list_webhooks(app: Queuety, form: str) -> None:
     """List the webhooks."""
     show_fields(("id", "event", "url", "created_at"), app.webhooks.list(), form)

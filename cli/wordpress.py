@@ -4,19 +4,18 @@ import click
 
 from queuety import Queuety
 
-from .loading import app_name, pass_app
+from .loading import AppGroup, app_name
 from .output import format_option, success
 from .text import count
 
 
-@click.group()
+@click.group(cls=AppGroup)
 def wordpress() -> None:
     """Work beside the PHP of a WordPress site."""
 
 
 @wordpress.command()
 @click.option("--output", metavar="PATH", help="A file or folder, or - to print it. By default the site's mu-plugins.")
-@pass_app
 def bridge(app: Queuety, output: str | None) -> None:
     """Write the must-use plugin by which PHP and Python use each other's handlers and hooks.
 
@@ -35,7 +34,6 @@ def bridge(app: Queuety, output: str | None) -> None:
 @click.option("--from", "source", metavar="QUEUE", required=True)
 @click.option("--to", "target", metavar="QUEUE", required=True)
 @format_option
-@pass_app
 def move(app: Queuety, handler: str, source: str, target: str, form: str) -> None:
     """Move the pending jobs of HANDLER to a queue that its language serves."""
     moved = app.wordpress.move(handler, source, target)

@@ -12,7 +12,7 @@ from queuety import InvalidArgument, Queuety
 from queuety.worker.signals import on_stop_signals
 
 from . import monitoring, reloading
-from .loading import app_name, load_app, pass_app, source_folders
+from .loading import AppCommand, app_name, load_app, source_folders
 from .monitoring import start_logging
 from .output import format_option, progress_bar, success
 from .params import NATURAL, POSITIVE
@@ -104,15 +104,14 @@ def _pool_sizes(workers: int | None, least: int | None, most: int | None, once: 
     return sizes
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @_queue
 @_threads
 @_concurrency
 @_batch
 @_all_sites
 @format_option
-@pass_app
-def flush(app: Queuety, /, queue: str | None, all_sites: bool, form: str, **options: Any) -> None:
+def flush(app: Queuety, queue: str | None, all_sites: bool, form: str, **options: Any) -> None:
     """Run jobs until none is due, new ones included. It does not wait for delays."""
     start_logging(logging.WARNING)
     done = itertools.count(1)

@@ -9,7 +9,7 @@ import click
 from queuety import InvalidState, Queuety, WorkflowStatus
 
 from . import workflow_gates, workflow_history
-from .loading import pass_app
+from .loading import AppGroup
 from .output import format_option, list_format_option, progress_bar, show_rows, success
 from .params import NATURAL, POSITIVE, by_option, json_option, limit_option, max_spend_option
 from .text import count
@@ -19,7 +19,7 @@ from .workflow_status import id_argument, require_run, status
 _BUDGETS = ("transitions", "for-each-items", "state-bytes", "cost-units", "started-workflows")
 
 
-@click.group(commands=[status, *workflow_gates.COMMANDS, *workflow_history.COMMANDS])
+@click.group(cls=AppGroup, commands=[status, *workflow_gates.COMMANDS, *workflow_history.COMMANDS])
 def workflow() -> None:
     """Start, inspect and steer workflows."""
 
@@ -29,7 +29,6 @@ def workflow() -> None:
 @json_option("--state", "The first state")
 @click.option("--key", "--idempotency-key", metavar="KEY", help="A key that was used before gives that run's id.")
 @format_option
-@pass_app
 def start(app: Queuety, definition: str, state: Any, key: str | None, form: str) -> None:
     """Start a run of one of the app's templates, or of a definition in a .json or .yaml file."""
     run_id = app.workflows.start(definition, state, idempotency_key=key)
@@ -41,7 +40,6 @@ def start(app: Queuety, definition: str, state: Any, key: str | None, form: str)
 @click.option("--status", type=click.Choice([each.value for each in WorkflowStatus]))
 @limit_option()
 @list_format_option
-@pass_app
 def list_runs(app: Queuety, status: Any, limit: int, form: str) -> None:
     """List the newest runs."""
     rows = [
@@ -73,8 +71,7 @@ def _budget_options(command: Callable[..., None]) -> Callable[..., None]:
 @_budget_options
 @max_spend_option("Raise the cap in this unit. Can be repeated.")
 @by_option
-@pass_app
-def retry(app: Queuety, /, workflow_id: int, by: str | None, **limits: Any) -> None:
+def retry(app: Queuety, workflow_id: int, by: str | None, **limits: Any) -> None:
     """Run a failed run's step again. One that a budget has stopped needs that limit raised, and may be waiting."""
     app.workflows.retry(workflow_id, by=by, **limits)
     success(f"Workflow #{workflow_id} {'goes on under its new cap' if limits['max_spend'] else 'will be retried'}.")
@@ -83,7 +80,6 @@ def retry(app: Queuety, /, workflow_id: int, by: str | None, **limits: Any) -> N
 @workflow.command()
 @id_argument
 @by_option
-@pass_app
 def pause(app: Queuety, workflow_id: int, by: str | None) -> None:
     """Start no new step until the run is resumed."""
     if not app.workflows.pause(workflow_id, by=by):
@@ -96,7 +92,6 @@ def pause(app: Queuety, workflow_id: int, by: str | None) -> None:
 @workflow.command()
 @id_argument
 @by_option
-@pass_app
 def resume(app: Queuety, workflow_id: int, by: str | None) -> None:
     """Let a paused run go on."""
     app.workflows.resume(workflow_id, by=by)
@@ -108,7 +103,6 @@ def resume(app: Queuety, workflow_id: int, by: str | None) -> None:
 @click.option("--reason", metavar="TEXT", help="Kept as the run's error.")
 @force_option
 @by_option
-@pass_app
 def cancel(app: Queuety, workflow_id: int, reason: str | None, force: bool, by: str | None) -> None:
     """End a run, with its compensations and its hook."""
     app.workflows.cancel(workflow_id, reason=reason, force=force, by=by)
@@ -119,7 +113,6 @@ def cancel(app: Queuety, workflow_id: int, reason: str | None, force: bool, by: 
 @id_argument
 @click.argument("step", type=NATURAL)
 @by_option
-@pass_app
 def rewind(app: Queuety, workflow_id: int, step: int, by: str | None) -> None:
     """Restore the state that STEP left, and go on from the step after it."""
     app.workflows.rewind(workflow_id, step, by=by)
@@ -129,7 +122,6 @@ def rewind(app: Queuety, workflow_id: int, step: int, by: str | None) -> None:
 @workflow.command()
 @id_argument
 @format_option
-@pass_app
 def fork(app: Queuety, workflow_id: int, form: str) -> None:
     """Start a copy of a run from where it stands."""
     copy_id = app.workflows.fork(workflow_id)
@@ -139,7 +131,6 @@ def fork(app: Queuety, workflow_id: int, form: str) -> None:
 @workflow.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @format_option
-@pass_app
 def replay(app: Queuety, file: Path, form: str) -> None:
     """Import an export, from either language, as a new run."""
     run_id = app.workflows.replay(file)
@@ -149,7 +140,6 @@ def replay(app: Queuety, file: Path, form: str) -> None:
 @workflow.command()
 @click.option("--older-than", metavar="DAYS", type=NATURAL, required=True)
 @format_option
-@pass_app
 def purge(app: Queuety, older_than: int, form: str) -> None:
     """Delete runs that ended long ago, with their history."""
     with progress_bar("Purging") as advance:

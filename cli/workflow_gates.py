@@ -9,7 +9,7 @@ from queuety.api import overview
 from queuety.api.overview import inbox as cards
 from queuety.api.overview import spend
 
-from .loading import pass_app
+from .loading import AppCommand
 from .output import list_format_option, show_rows, success, warn
 from .params import by_option, json_option, limit_option
 from .workflow_status import gate_place, id_argument, time_left
@@ -24,10 +24,9 @@ _signal_name = click.option(
 _gate = click.option("--gate", metavar="ID", help="Refuse unless the run is still at this gate, as `status` shows it.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @limit_option()
 @list_format_option
-@pass_app
 def inbox(app: Queuety, limit: int, form: str) -> None:
     """List the runs that wait for a person, newest first."""
     found: list[cards.Card] = []
@@ -50,52 +49,48 @@ def inbox(app: Queuety, limit: int, form: str) -> None:
         warn(f"These are {len(found)} of {overview.read(app, cards.total)}. Raise --limit to see more.")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @click.argument("name")
 @_data
 @by_option
-@pass_app
 def signal(app: Queuety, workflow_id: int, name: str, data: Any, by: str | None) -> None:
     """Send a signal. One that comes early is kept until a step waits for it."""
     app.signal(workflow_id, name, data, by=by)
     _sent(workflow_id, name)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @_data
 @_gate
 @by_option
 @_signal_name
-@pass_app
-def approve(app: Queuety, /, workflow_id: int, data: Any, **options: Any) -> None:
+def approve(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
     """Say yes at the run's current or next gate."""
     _sent(workflow_id, app.workflows.approve(workflow_id, data, **options))
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @_data
 @_gate
 @by_option
 @_signal_name
 @force_option
-@pass_app
-def reject(app: Queuety, /, workflow_id: int, data: Any, **options: Any) -> None:
+def reject(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
     """Say no at the run's current or next gate. At a plain approval, that cancels the run."""
     _sent(workflow_id, app.workflows.reject(workflow_id, data, **options))
 
 
-@click.command("input")
+@click.command("input", cls=AppCommand)
 @id_argument
 @click.option("--field", "fields", metavar="NAME=VALUE", multiple=True, help="One value of the input. Repeatable.")
 @_data
 @_gate
 @by_option
 @_signal_name
-@pass_app
-def submit_input(app: Queuety, /, workflow_id: int, fields: tuple[str, ...], data: Any, **options: Any) -> None:
+def submit_input(app: Queuety, workflow_id: int, fields: tuple[str, ...], data: Any, **options: Any) -> None:
     """Give the run the input that it waits for."""
     if bad := [each for each in fields if "=" not in each]:
         raise click.BadParameter(f"{bad[0]!r} is not NAME=VALUE.", param_hint="--field")

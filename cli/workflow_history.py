@@ -7,18 +7,17 @@ import click
 
 from queuety import Artifact, NotFound, Queuety, WorkflowAction
 
-from .loading import pass_app
+from .loading import AppCommand
 from .output import format_option, list_format_option, say, show_document, show_record, show_rows, success, to_json
 from .params import NATURAL, POSITIVE, limit_option
 from .workflow_status import id_argument, require_run
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @limit_option(100)
 @click.option("--offset", metavar="N", type=NATURAL, default=0, help="Skip this many.")
 @list_format_option
-@pass_app
 def timeline(app: Queuety, workflow_id: int, limit: int, offset: int, form: str) -> None:
     """List a run's events, oldest first, and who answered or steered it."""
     require_run(app, workflow_id)
@@ -44,11 +43,10 @@ def _action_rows(actions: list[WorkflowAction]) -> list[tuple[Any, ...]]:
     ]
 
 
-@click.command("state-at")
+@click.command("state-at", cls=AppCommand)
 @id_argument
 @click.argument("step", type=NATURAL)
 @format_option
-@pass_app
 def state_at(app: Queuety, workflow_id: int, step: int, form: str) -> None:
     """Show the state as a step left it. Steps count from 0."""
     if (state := app.workflows.state_at(workflow_id, step)) is None:
@@ -61,12 +59,11 @@ def state_at(app: Queuety, workflow_id: int, step: int, form: str) -> None:
         show_record(state, form)
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @click.option("--with-content", is_flag=True, help="Show each one's content too.")
 @click.option("--limit", metavar="N", type=POSITIVE, help="Most rows.")
 @list_format_option
-@pass_app
 def artifacts(app: Queuety, workflow_id: int, with_content: bool, limit: int | None, form: str) -> None:
     """List a run's artifacts."""
     require_run(app, workflow_id)
@@ -79,11 +76,10 @@ def artifacts(app: Queuety, workflow_id: int, with_content: bool, limit: int | N
     show_rows(("Key", "Kind", "Step", "UpdatedAt", "Content")[shown], rows, form, absent="-")
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @click.argument("key")
 @format_option
-@pass_app
 def artifact(app: Queuety, workflow_id: int, key: str, form: str) -> None:
     """Show one artifact with its content."""
     if (found := app.workflows.artifact(workflow_id, key)) is None:
@@ -96,11 +92,10 @@ def _record(found: Artifact, with_content: bool) -> dict[str, Any]:
     return {name: value for name, value in vars(found).items() if with_content or name != "content"}
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @click.option("--output", metavar="FILE", type=click.Path(path_type=Path, readable=False), help="Write it here.")
 @click.option("--format", "form", type=click.Choice(["json"]), expose_value=False, hidden=True)
-@pass_app
 def export(app: Queuety, workflow_id: int, output: Path | None) -> None:
     """Print a run with its whole history as JSON, which either language can replay."""
     exported = app.workflows.export(workflow_id)

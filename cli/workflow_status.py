@@ -12,7 +12,7 @@ from queuety.values.clock import span
 from queuety.values.fields import expected
 
 from . import spend
-from .loading import pass_app
+from .loading import AppCommand
 from .output import format_option, labelled, show_record, to_json
 from .params import ID
 from .text import harmless
@@ -28,11 +28,10 @@ def require_run(app: Queuety, workflow_id: int) -> WorkflowRun:
     return run
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @id_argument
 @click.option("--watch", is_flag=True, help="Follow the run until it ends. Exits with 1 unless it completes.")
 @format_option
-@pass_app
 def status(app: Queuety, workflow_id: int, watch: bool, form: str) -> None:
     """Show where a run is, and why."""
     run = require_run(app, workflow_id)

@@ -14,7 +14,7 @@ import click
 import queuety
 from queuety import BudgetExceeded, JobReport, Queuety, WorkflowRun, WorkflowStatus
 
-from ..loading import location_flags, pass_app
+from ..loading import AppCommand, location_flags
 from ..text import count, harmless
 from ..workflow_status import require_run
 from . import pipeline, texts
@@ -24,9 +24,8 @@ _NAME_WIDTH = 30
 _PATIENCE = 60
 
 
-@click.command()
+@click.command(cls=AppCommand)
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@pass_app
 def demo(given: Queuety, folder: Path | None) -> None:
     """Run a real workflow over the text files in FOLDER, by default Queuety's own source.
 
