@@ -5,10 +5,8 @@ import click
 from queuety import NotFound, Queuety
 
 from .loading import AppGroup
-from .output import format_option, list_format_option, show_fields, show_record, success, warn
-from .params import ID, limit_option
-
-_batch_id = click.argument("batch_id", metavar="ID", type=ID)
+from .output import show_fields, show_record, success, warn
+from .params import format_option, id_argument, limit_option, list_format_option
 
 
 @click.group(cls=AppGroup)
@@ -26,7 +24,7 @@ def list_batches(app: Queuety, limit: int, form: str) -> None:
 
 
 @batch.command()
-@_batch_id
+@id_argument("batch_id")
 @format_option
 def status(app: Queuety, batch_id: int, form: str) -> None:
     """Show a batch's counts, failed jobs and callbacks."""
@@ -36,7 +34,7 @@ def status(app: Queuety, batch_id: int, form: str) -> None:
 
 
 @batch.command()
-@_batch_id
+@id_argument("batch_id")
 @click.option("--force", is_flag=True, help="Leave a callback that this process lacks to a worker that has it.")
 def cancel(app: Queuety, batch_id: int, force: bool) -> None:
     """Start no more of a batch's jobs."""

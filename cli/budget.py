@@ -9,8 +9,8 @@ from queuety import Budget, Queuety
 from queuety.runtime.budgets import not_found
 
 from .loading import AppGroup
-from .output import format_option, list_format_option, show_lines, show_record, show_rows, success
-from .params import read_amounts
+from .output import show_lines, show_record, show_rows, success
+from .params import format_option, list_format_option, read_amounts
 from .spend import described
 
 

@@ -14,7 +14,8 @@ from queuety.values.errors import require_extra
 
 from .loading import AppCommand
 from .monitoring import start_logging
-from .output import format_option, say, success, warn
+from .output import say, success, warn
+from .params import format_option
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}

@@ -3,19 +3,25 @@
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-import queuety
+from queuety import FlowRun, Queuety, WorkflowStatus
 
 from . import output
 from .loading import AppGroup
-from .params import ID, POSITIVE, by_option, json_option, limit_option, max_spend_option
+from .params import (
+    POSITIVE,
+    by_option,
+    format_option,
+    id_argument,
+    json_option,
+    limit_option,
+    list_format_option,
+    max_spend_option,
+)
 from .text import count
-
-if TYPE_CHECKING:
-    from queuety import FlowRun, Queuety
 
 _VISIT_COLUMNS = ("#", "Node", "Iteration", "Status", "Route", "Attempts", "ms", "Output or error")
 _CELL_WIDTH = 80
@@ -28,8 +34,8 @@ def flow() -> None:
 
 @flow.command()
 @click.argument("file", metavar="FILE|NAME")
-@output.format_option
-def validate(app: "Queuety", file: str, form: str) -> None:
+@format_option
+def validate(app: Queuety, file: str, form: str) -> None:
     """List a document's errors and warnings. With --app, check its handlers too."""
     report = app.flows.validate(file)
     problems = [("error", each) for each in report.errors] + [("warning", each) for each in report.warnings]
@@ -56,8 +62,8 @@ def validate(app: "Queuety", file: str, form: str) -> None:
 @max_spend_option("The most that the run may spend in this unit. Can be repeated.")
 @click.option("--on-exhausted", type=click.Choice(["fail", "ask"]), help="What happens at that cap. By default fail.")
 @click.option("--charge-to", metavar="BUDGET", help="A named budget to charge the run to.")
-@output.format_option
-def run(app: "Queuety", source: str, input: Any, wait: bool, form: str, **options: Any) -> None:
+@format_option
+def run(app: Queuety, source: str, input: Any, wait: bool, form: str, **options: Any) -> None:
     """Start a run of a file or of a registered flow."""
     if isinstance(input, list):
         raise click.BadParameter("""It must be a JSON object, such as '{"id": 7}'.""", param_hint="--input")
@@ -73,12 +79,12 @@ def run(app: "Queuety", source: str, input: Any, wait: bool, form: str, **option
 
 
 @flow.command("list")
-@click.option("--status", type=click.Choice([status.value for status in queuety.WorkflowStatus]))
+@click.option("--status", type=click.Choice([status.value for status in WorkflowStatus]))
 @click.option("--name", help="Only the runs of this flow.")
 @click.option("--registered", is_flag=True, help="List the app's flows instead of runs.")
 @limit_option()
-@output.list_format_option
-def list_(app: "Queuety", registered: bool, form: str, **filters: Any) -> None:
+@list_format_option
+def list_(app: Queuety, registered: bool, form: str, **filters: Any) -> None:
     """List runs, newest first."""
     if registered:
         output.show_rows(("name", "hash"), [(name, app.flows.validate(name).hash) for name in app.flows.names()], form)
@@ -88,10 +94,10 @@ def list_(app: "Queuety", registered: bool, form: str, **filters: Any) -> None:
 
 
 @flow.command()
-@click.argument("run_id", metavar="ID", type=ID)
+@id_argument("run_id")
 @click.option("--document", is_flag=True, help="Print the document that the run started with instead.")
-@output.format_option
-def show(app: "Queuety", run_id: int, document: bool, form: str) -> None:
+@format_option
+def show(app: Queuety, run_id: int, document: bool, form: str) -> None:
     """Show a run's visits and notices, and why it ended."""
     if document:
         output.show_document(app.flows.document(run_id), form)
@@ -100,24 +106,24 @@ def show(app: "Queuety", run_id: int, document: bool, form: str) -> None:
 
 
 @flow.command()
-@click.argument("run_id", metavar="ID", type=ID)
+@id_argument("run_id")
 @click.option("--max-node-executions", metavar="N", type=POSITIVE, help="Raise this limit.")
 @click.option("--max-runtime-duration-ms", metavar="N", type=POSITIVE, help="Raise this limit.")
 @click.option("--max-cost-units", metavar="N", type=POSITIVE, help="Raise this limit.")
 @max_spend_option("Raise the cap in this unit. Can be repeated.")
 @by_option
-def retry(app: "Queuety", run_id: int, **options: Any) -> None:
+def retry(app: Queuety, run_id: int, **options: Any) -> None:
     """Visit the node at which a run has failed again. One that a limit has stopped needs that raised."""
     app.flows.retry(run_id, **options)
     output.success(f"Run #{run_id} goes on.")
 
 
 @flow.command()
-@click.argument("run_id", metavar="ID", type=ID)
+@id_argument("run_id")
 @click.option("--reason", metavar="TEXT", help="Why, to store with the run.")
 @by_option
-@output.format_option
-def cancel(app: "Queuety", run_id: int, reason: str | None, by: str | None, form: str) -> None:
+@format_option
+def cancel(app: Queuety, run_id: int, reason: str | None, by: str | None, form: str) -> None:
     """End a run and its subflows."""
     app.flows.cancel(run_id, reason, by=by)
     output.success(f"Run #{run_id} cancelled.", form, id=run_id, outcome="cancelled")
@@ -125,13 +131,13 @@ def cancel(app: "Queuety", run_id: int, reason: str | None, by: str | None, form
 
 @flow.command()
 @click.argument("file", metavar="FILE|NAME")
-def graph(app: "Queuety", file: str) -> None:
+def graph(app: Queuety, file: str) -> None:
     """Print a flow as a Mermaid flowchart."""
     for line in app.flows.graph(file).splitlines():
         output.say(line)
 
 
-def _show(run: "FlowRun", form: str) -> None:
+def _show(run: FlowRun, form: str) -> None:
     if form == "csv":
         output.show_fields(("node", "iteration", "status", "route", "attempts", "output", "error"), run.visits, form)
     elif form != "table":
@@ -142,7 +148,7 @@ def _show(run: "FlowRun", form: str) -> None:
         _describe(run)
 
 
-def _describe(run: "FlowRun") -> None:
+def _describe(run: FlowRun) -> None:
     heading = {
         "Run:": f"#{run.id} {run.name}",
         "Status:": run.status,
@@ -173,7 +179,7 @@ def _describe(run: "FlowRun") -> None:
         output.say(why)
 
 
-def _outcome(run: "FlowRun") -> str:
+def _outcome(run: FlowRun) -> str:
     return f"{run.outcome} ({run.code})" if run.code else str(run.outcome)
 
 

@@ -8,26 +8,15 @@ import click
 from queuety import JobStatus, NotFound, Priority, Queuety
 from queuety.api.overview import job as job_view
 from queuety.api.overview import read
+from queuety.values import limits
 
 from .loading import AppCommand, app_name
-from .output import (
-    format_option,
-    list_format_option,
-    progress_bar,
-    say,
-    show_document,
-    show_fields,
-    show_lines,
-    show_record,
-    show_rows,
-    success,
-)
-from .params import ID, NATURAL, POSITIVE, UNLIMITED, json_option, limit_option
+from .output import progress_bar, say, show_document, show_fields, show_lines, show_record, show_rows, success
+from .params import NATURAL, POSITIVE, format_option, id_argument, json_option, limit_option, list_format_option
 from .text import count
 
 _PRIORITIES = {spelling: each for each in Priority for spelling in (str(each.value), each.name.lower())}
 _force = click.option("--force", is_flag=True, help="Go ahead although this process lacks a hook that follows.")
-_job_id = click.argument("job_id", metavar="ID", type=ID)
 _queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
 
 
@@ -41,19 +30,9 @@ _queue_filter = click.option("--queue", metavar="NAME", help="Only this queue.")
 @click.option("--debounce", metavar="SECONDS", type=POSITIVE, help="Run it once, this long after the last dispatch.")
 @click.option("--partition", metavar="NAME", help="Such as acme, or {tenant} to take it from the payload.")
 @format_option
-def dispatch(
-    app: Queuety,
-    handler: str,
-    payload: Any,
-    queue: str | None,
-    priority: str | None,
-    delay: int | None,
-    form: str,
-    **options: Any,
-) -> None:
+def dispatch(app: Queuety, handler: str, payload: Any, priority: str | None, form: str, **options: Any) -> None:
     """Queue a job. HANDLER is a Python handler's name or a PHP class."""
-    rank = None if priority is None else _PRIORITIES[priority]
-    job_id = app.dispatch(handler, payload, queue=queue, priority=rank, delay=delay, **options)
+    job_id = app.dispatch(handler, payload, priority=None if priority is None else _PRIORITIES[priority], **options)
     success(f"Dispatched job #{job_id}.", form, id=job_id)
 
 
@@ -78,13 +57,13 @@ def list_jobs(app: Queuety, queue: str | None, status: Any, limit: int, form: st
 
 
 @click.command(cls=AppCommand)
-@_job_id
+@id_argument("job_id")
 @format_option
 def inspect(app: Queuety, job_id: int, form: str) -> None:
     """Show a job with its payload, its result and its log."""
     if (job := app.jobs.get(job_id)) is None:
         raise _no_job(job_id)
-    history = app.jobs.logs(job_id=job_id, limit=UNLIMITED)
+    history = app.jobs.logs(job_id=job_id, limit=limits.ID)
     returned = read(app, job_view.result, job_id)
     if form != "table":
         show_record(vars(job) | returned | {"log": history}, form)
@@ -122,7 +101,7 @@ def inspect(app: Queuety, job_id: int, form: str) -> None:
 
 
 @click.command(cls=AppCommand)
-@_job_id
+@id_argument("job_id")
 def retry(app: Queuety, job_id: int) -> None:
     """Give a buried job another attempt, or end a pending one's wait."""
     app.jobs.retry(job_id)
@@ -143,7 +122,7 @@ def retry_buried(app: Queuety, handler: str | None, queue: str | None, error: st
 
 
 @click.command(cls=AppCommand)
-@_job_id
+@id_argument("job_id")
 @_force
 def bury(app: Queuety, job_id: int, force: bool) -> None:
     """Give up on a job. Its workflow, batch or chain learns of it, as after a last failure."""
@@ -152,7 +131,7 @@ def bury(app: Queuety, job_id: int, force: bool) -> None:
 
 
 @click.command(cls=AppCommand)
-@_job_id
+@id_argument("job_id")
 @_force
 def delete(app: Queuety, job_id: int, force: bool) -> None:
     """Delete a job."""

@@ -2,14 +2,16 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import click
 
 from queuety import Queuety
+from queuety.values import limits
 
 from .loading import AppGroup, load_app
-from .output import format_option, list_format_option, progress_bar, show_fields, success
-from .params import ID, NATURAL, POSITIVE, UNLIMITED
+from .output import progress_bar, show_fields, success
+from .params import ID, NATURAL, POSITIVE, format_option, list_format_option
 from .text import count
 
 _COLUMNS = ("id", "event", "handler", "job_id", "workflow_id", "step_index", "attempt", "duration_ms", "created_at")
@@ -40,38 +42,24 @@ def _since(ctx: click.Context, option: click.Parameter, text: str | None) -> dat
 
 
 @click.group(cls=AppGroup, invoke_without_command=True)
-@click.option("--job", type=ID, help="Only this job's rows.")
-@click.option("--workflow", type=ID, help="Only this workflow's rows.")
+@click.option("--job", "job_id", type=ID, help="Only this job's rows.")
+@click.option("--workflow", "workflow_id", type=ID, help="Only this workflow's rows.")
 @click.option("--handler", metavar="NAME", help="Only this handler's rows.")
 @click.option("--event", metavar="NAME", help="Only this event, such as failed or buried.")
 @click.option("--since", metavar="TIME", callback=_since, help="In UTC. With no other filter, 24 hours ago.")
 @click.option("--limit", metavar="N", type=POSITIVE, help="By default 50, or all rows of a job or workflow.")
 @list_format_option
-def log(
-    job: int | None,
-    workflow: int | None,
-    handler: str | None,
-    event: str | None,
-    since: datetime | None,
-    limit: int | None,
-    form: str,
-) -> None:
+def log(limit: int | None, form: str, **filters: Any) -> None:
     """Show the latest log rows that match every filter."""
-    filtered = (job, workflow, handler, event, since) != (None,) * 5
+    filters = {name: value for name, value in filters.items() if value is not None}
     if click.get_current_context().invoked_subcommand:
-        if filtered:
+        if filters:
             raise click.UsageError("The filters choose what to show. `log purge` goes by age alone.")
         return
-    whole_story = job is not None or workflow is not None
-    rows = load_app().jobs.logs(
-        job_id=job,
-        workflow_id=workflow,
-        handler=handler,
-        event=event,
-        since=since if filtered else datetime.now(UTC) - timedelta(days=1),
-        limit=limit or (UNLIMITED if whole_story else 50),
-    )
-    newest_first = (handler or event) and not whole_story
+    filters = filters or {"since": datetime.now(UTC) - timedelta(days=1)}
+    is_by_id = "job_id" in filters or "workflow_id" in filters
+    rows = load_app().jobs.logs(**filters, limit=limit or (limits.ID if is_by_id else 50))
+    newest_first = (filters.get("handler") or filters.get("event")) and not is_by_id
     show_fields(_COLUMNS, reversed(rows) if newest_first else rows, form)
 
 

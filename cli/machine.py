@@ -7,10 +7,8 @@ import click
 from queuety import MachineRun, MachineStatus, NotFound, Queuety, QueuetyError
 
 from .loading import AppGroup
-from .output import format_option, list_format_option, say, show_document, show_lines, show_record, show_rows, success
-from .params import ID, NATURAL, by_option, json_option, limit_option
-
-_machine_id = click.argument("machine_id", metavar="ID", type=ID)
+from .output import say, show_document, show_lines, show_record, show_rows, success
+from .params import NATURAL, by_option, format_option, id_argument, json_option, limit_option, list_format_option
 
 
 @click.group(cls=AppGroup)
@@ -33,7 +31,7 @@ def list_machines(app: Queuety, status: Any, name: str | None, limit: int, form:
 
 
 @machine.command()
-@_machine_id
+@id_argument("machine_id")
 @format_option
 def status(app: Queuety, machine_id: int, form: str) -> None:
     """Show a machine's state, the events that it takes, and its data."""
@@ -59,7 +57,7 @@ def status(app: Queuety, machine_id: int, form: str) -> None:
 
 
 @machine.command()
-@_machine_id
+@id_argument("machine_id")
 @click.argument("event")
 @json_option("--payload", "What the event carries")
 @by_option
@@ -75,7 +73,7 @@ def send(app: Queuety, machine_id: int, event: str, payload: Any, by: str | None
 
 
 @machine.command()
-@_machine_id
+@id_argument("machine_id")
 @limit_option(100)
 @click.option("--offset", metavar="N", type=NATURAL, default=0, help="Skip this many.")
 @list_format_option
@@ -90,7 +88,7 @@ def timeline(app: Queuety, machine_id: int, limit: int, offset: int, form: str) 
 
 
 @machine.command()
-@_machine_id
+@id_argument("machine_id")
 @by_option
 def retry(app: Queuety, machine_id: int, by: str | None) -> None:
     """Run the action that failed a machine again."""
@@ -99,7 +97,7 @@ def retry(app: Queuety, machine_id: int, by: str | None) -> None:
 
 
 @machine.command()
-@_machine_id
+@id_argument("machine_id")
 @by_option
 def cancel(app: Queuety, machine_id: int, by: str | None) -> None:
     """End a machine in the state that it is in."""

@@ -16,20 +16,6 @@ import click
 
 from .text import harmless
 
-format_option = click.option(
-    "--format", "form", type=click.Choice(["table", "json", "csv", "yaml"]), default="table", help="By default table."
-)
-"""Gives a command the argument `form`."""
-
-list_format_option = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "yaml", "count"]),
-    default="table",
-    help="By default table. count prints the number of rows.",
-)
-"""The same for a command that prints nothing but rows."""
-
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 

@@ -13,9 +13,26 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 ID = click.IntRange(0, 2**63 - 1)
 ID.name = "id"
-UNLIMITED = 2**31 - 1
 POSITIVE = click.IntRange(min=1)
 NATURAL = click.IntRange(min=0)
+
+format_option = click.option(
+    "--format", "form", type=click.Choice(["table", "json", "csv", "yaml"]), default="table", help="By default table."
+)
+"""Gives a command the argument `form`."""
+
+list_format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv", "yaml", "count"]),
+    default="table",
+    help="By default table. count prints the number of rows.",
+)
+"""The same for a command that prints nothing but rows."""
+
+
+def id_argument(name: str) -> Callable[[F], F]:
+    return click.argument(name, metavar="ID", type=ID)
 
 
 def _read_json(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:

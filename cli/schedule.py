@@ -7,8 +7,8 @@ import click
 from queuety import Queuety
 
 from .loading import AppGroup
-from .output import format_option, list_format_option, show_rows, success, warn
-from .params import json_option
+from .output import show_rows, success, warn
+from .params import format_option, json_option, list_format_option
 from .text import count
 
 _key = click.option("--key", metavar="KEY", help="Tells the schedule from the handler's others.")

@@ -9,7 +9,8 @@ import click
 from queuety import Queuety
 
 from .loading import AppCommand
-from .output import format_option, plain, show_fields, show_record, success
+from .output import plain, show_fields, show_record, success
+from .params import format_option
 from .text import count, harmless
 
 _COLOURS = {"ok": "green", "fixed": "green", "warning": "yellow", "error": "red"}

@@ -5,8 +5,8 @@ import click
 from queuety import NotFound, Queuety
 
 from .loading import AppGroup
-from .output import format_option, list_format_option, show_fields, success
-from .params import ID
+from .output import show_fields, success
+from .params import format_option, id_argument, list_format_option
 
 
 @click.group(cls=AppGroup)
@@ -25,7 +25,7 @@ def add(app: Queuety, event: str, url: str, form: str) -> None:
 
 
 @webhook.command()
-@click.argument("webhook_id", metavar="ID", type=ID)
+@id_argument("webhook_id")
 def remove(app: Queuety, webhook_id: int) -> None:
     """Remove a webhook."""
     if not app.webhooks.remove(webhook_id):

@@ -5,7 +5,8 @@ import click
 from queuety import Queuety
 
 from .loading import AppGroup, app_name
-from .output import format_option, success
+from .output import success
+from .params import format_option
 from .text import count
 
 

@@ -13,9 +13,8 @@ from queuety.worker.signals import on_stop_signals
 
 from . import monitoring, reloading
 from .loading import AppCommand, app_name, load_app, source_folders
-from .monitoring import start_logging
-from .output import format_option, progress_bar, success
-from .params import NATURAL, POSITIVE
+from .output import progress_bar, success
+from .params import NATURAL, POSITIVE, format_option
 from .text import count
 
 _queue = click.option(
@@ -29,7 +28,6 @@ _concurrency = click.option(
 )
 _batch = click.option("--batch", metavar="N", type=POSITIVE, help="Claim at most this many jobs at a time.")
 _all_sites = click.option("--all-sites", is_flag=True, help="Serve every site of a WordPress network.")
-_quiet = click.option("--quiet", is_flag=True, help="Log failures only.")
 
 
 @click.command(cls=monitoring.LoggingCommand)
@@ -43,7 +41,7 @@ _quiet = click.option("--quiet", is_flag=True, help="Log failures only.")
 @click.option("--max-workers", metavar="N", type=NATURAL, help="Run a pool that grows to this with the backlog.")
 @click.option("--reload", is_flag=True, help="For development: restart when a source file changes.")
 @_all_sites
-@_quiet
+@click.option("--quiet", is_flag=True, help="Log failures only.")
 @monitoring.log_format
 @monitoring.metrics_port
 @monitoring.metrics_host
@@ -113,7 +111,7 @@ def _pool_sizes(workers: int | None, least: int | None, most: int | None, once: 
 @format_option
 def flush(app: Queuety, queue: str | None, all_sites: bool, form: str, **options: Any) -> None:
     """Run jobs until none is due, new ones included. It does not wait for delays."""
-    start_logging(logging.WARNING)
+    monitoring.start_logging(logging.WARNING)
     done = itertools.count(1)
     advance: Callable[[int], object]
     make_worker = app.wordpress.worker if all_sites else app.worker

@@ -10,11 +10,21 @@ from queuety import InvalidState, Queuety, WorkflowStatus
 
 from . import workflow_gates, workflow_history
 from .loading import AppGroup
-from .output import format_option, list_format_option, progress_bar, show_rows, success
-from .params import NATURAL, POSITIVE, by_option, json_option, limit_option, max_spend_option
+from .output import progress_bar, show_rows, success
+from .params import (
+    NATURAL,
+    POSITIVE,
+    by_option,
+    format_option,
+    id_argument,
+    json_option,
+    limit_option,
+    list_format_option,
+    max_spend_option,
+)
 from .text import count
 from .workflow_gates import force_option
-from .workflow_status import id_argument, require_run, status
+from .workflow_status import require_run, status
 
 _BUDGETS = ("transitions", "for-each-items", "state-bytes", "cost-units", "started-workflows")
 
@@ -67,7 +77,7 @@ def _budget_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @_budget_options
 @max_spend_option("Raise the cap in this unit. Can be repeated.")
 @by_option
@@ -78,7 +88,7 @@ def retry(app: Queuety, workflow_id: int, by: str | None, **limits: Any) -> None
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @by_option
 def pause(app: Queuety, workflow_id: int, by: str | None) -> None:
     """Start no new step until the run is resumed."""
@@ -90,7 +100,7 @@ def pause(app: Queuety, workflow_id: int, by: str | None) -> None:
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @by_option
 def resume(app: Queuety, workflow_id: int, by: str | None) -> None:
     """Let a paused run go on."""
@@ -99,7 +109,7 @@ def resume(app: Queuety, workflow_id: int, by: str | None) -> None:
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @click.option("--reason", metavar="TEXT", help="Kept as the run's error.")
 @force_option
 @by_option
@@ -110,7 +120,7 @@ def cancel(app: Queuety, workflow_id: int, reason: str | None, force: bool, by: 
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @click.argument("step", type=NATURAL)
 @by_option
 def rewind(app: Queuety, workflow_id: int, step: int, by: str | None) -> None:
@@ -120,7 +130,7 @@ def rewind(app: Queuety, workflow_id: int, step: int, by: str | None) -> None:
 
 
 @workflow.command()
-@id_argument
+@id_argument("workflow_id")
 @format_option
 def fork(app: Queuety, workflow_id: int, form: str) -> None:
     """Start a copy of a run from where it stands."""

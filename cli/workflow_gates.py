@@ -10,9 +10,9 @@ from queuety.api.overview import inbox as cards
 from queuety.api.overview import spend
 
 from .loading import AppCommand
-from .output import list_format_option, show_rows, success, warn
-from .params import by_option, json_option, limit_option
-from .workflow_status import gate_place, id_argument, time_left
+from .output import show_rows, success, warn
+from .params import by_option, id_argument, json_option, limit_option, list_format_option
+from .workflow_status import gate_place, time_left
 
 force_option = click.option(
     "--force", is_flag=True, help="Go ahead although this process lacks one of the run's hooks."
@@ -50,7 +50,7 @@ def inbox(app: Queuety, limit: int, form: str) -> None:
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.argument("name")
 @_data
 @by_option
@@ -61,7 +61,7 @@ def signal(app: Queuety, workflow_id: int, name: str, data: Any, by: str | None)
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @_data
 @_gate
 @by_option
@@ -72,7 +72,7 @@ def approve(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @_data
 @_gate
 @by_option
@@ -84,7 +84,7 @@ def reject(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
 
 
 @click.command("input", cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.option("--field", "fields", metavar="NAME=VALUE", multiple=True, help="One value of the input. Repeatable.")
 @_data
 @_gate

@@ -8,13 +8,13 @@ import click
 from queuety import Artifact, NotFound, Queuety, WorkflowAction
 
 from .loading import AppCommand
-from .output import format_option, list_format_option, say, show_document, show_record, show_rows, success, to_json
-from .params import NATURAL, POSITIVE, limit_option
-from .workflow_status import id_argument, require_run
+from .output import say, show_document, show_record, show_rows, success, to_json
+from .params import NATURAL, POSITIVE, format_option, id_argument, limit_option, list_format_option
+from .workflow_status import require_run
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @limit_option(100)
 @click.option("--offset", metavar="N", type=NATURAL, default=0, help="Skip this many.")
 @list_format_option
@@ -44,7 +44,7 @@ def _action_rows(actions: list[WorkflowAction]) -> list[tuple[Any, ...]]:
 
 
 @click.command("state-at", cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.argument("step", type=NATURAL)
 @format_option
 def state_at(app: Queuety, workflow_id: int, step: int, form: str) -> None:
@@ -60,7 +60,7 @@ def state_at(app: Queuety, workflow_id: int, step: int, form: str) -> None:
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.option("--with-content", is_flag=True, help="Show each one's content too.")
 @click.option("--limit", metavar="N", type=POSITIVE, help="Most rows.")
 @list_format_option
@@ -77,7 +77,7 @@ def artifacts(app: Queuety, workflow_id: int, with_content: bool, limit: int | N
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.argument("key")
 @format_option
 def artifact(app: Queuety, workflow_id: int, key: str, form: str) -> None:
@@ -93,7 +93,7 @@ def _record(found: Artifact, with_content: bool) -> dict[str, Any]:
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.option("--output", metavar="FILE", type=click.Path(path_type=Path, readable=False), help="Write it here.")
 @click.option("--format", "form", type=click.Choice(["json"]), expose_value=False, hidden=True)
 def export(app: Queuety, workflow_id: int, output: Path | None) -> None:

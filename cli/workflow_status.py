@@ -13,13 +13,11 @@ from queuety.values.fields import expected
 
 from . import spend
 from .loading import AppCommand
-from .output import format_option, labelled, show_record, to_json
-from .params import ID
+from .output import labelled, show_record, to_json
+from .params import format_option, id_argument
 from .text import harmless
 
 _WATCH_SECONDS = 0.25
-
-id_argument = click.argument("workflow_id", metavar="ID", type=ID)
 
 
 def require_run(app: Queuety, workflow_id: int) -> WorkflowRun:
@@ -29,7 +27,7 @@ def require_run(app: Queuety, workflow_id: int) -> WorkflowRun:
 
 
 @click.command(cls=AppCommand)
-@id_argument
+@id_argument("workflow_id")
 @click.option("--watch", is_flag=True, help="Follow the run until it ends. Exits with 1 unless it completes.")
 @format_option
 def status(app: Queuety, workflow_id: int, watch: bool, form: str) -> None:
