@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ..engine.calling import is_async
@@ -42,8 +41,31 @@ def decorator(hub: Hub, kind: HandlerKind, function: Any, options: dict[str, Any
     if reserve is not None and not callable(reserve):
         reserve = amounts.checked(reserve, "reserve")
     checked = JobOptions.checked(rest)
-    register = partial(_register, hub, kind, name, checked, middleware, companions, reserve, wraps)
+    if wraps:
+        checked, middleware = checked.over(wraps.options), middleware + wraps.middleware
+        reserve = wraps.reserve if reserve is None else reserve
+
+    def register(function: Any) -> Any:
+        if not all(map(callable, (function, *companions.values()))):
+            raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its hooks.")
+        own_name = default_name(function) if name is None else name
+        hooks = dict(wraps.companions) if wraps else {}
+        hooks |= {key: Handler(own_name, "hook", companion) for key, companion in companions.items()}
+        bare = function._handler.function if isinstance(function, JobFunction) else function
+        handler = Handler(own_name, kind, bare, checked, middleware, hooks, reserve)
+        _check(handler)
+        registered = hub.registry.add(handler, wraps=wraps)
+        return JobFunction(hub, registered) if kind == "job" else function
+
     return register if function is None else register(function)
+
+
+def _check(handler: Handler) -> None:
+    partition.check_declared(handler)
+    if callable(handler.reserve) and handler.kind in ("job", "node"):
+        arguments.check_reserve(handler, Handler(handler.name, "hook", handler.reserve))
+    if handler.kind == "job":
+        arguments.check_function(handler)
 
 
 def checked_middleware(given: Middleware) -> Middleware:
@@ -60,40 +82,6 @@ def checked_middleware(given: Middleware) -> Middleware:
     from ..engine.async_middleware import AsyncMiddleware
 
     return AsyncMiddleware(given)
-
-
-def _register(
-    hub: Hub,
-    kind: HandlerKind,
-    name: str | None,
-    options: JobOptions,
-    middleware: tuple[Any, ...],
-    companions: dict[str, Any],
-    reserve: Any,
-    wraps: Handler | None,
-    function: Any,
-) -> Any:
-    if not all(map(callable, (function, *companions.values()))):
-        raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its hooks.")
-    name = default_name(function) if name is None else name
-    own = {key: Handler(name, "hook", companion) for key, companion in companions.items()}
-    if wraps:
-        reserve = wraps.reserve if reserve is None else reserve
-        options, middleware, own = (
-            options.over(wraps.options),
-            middleware + wraps.middleware,
-            {**wraps.companions, **own},
-        )
-    bare = function._handler.function if isinstance(function, JobFunction) else function
-    handler = Handler(name, kind, bare, options, middleware, own, reserve)
-    partition.check_declared(handler)
-    if callable(reserve) and kind in ("job", "node"):
-        arguments.check_reserve(handler, Handler(name, "hook", reserve))
-    if kind != "job":
-        hub.registry.add(handler)
-        return function
-    arguments.check_function(handler)
-    return JobFunction(hub, hub.registry.add(handler, wraps=wraps))
 
 
 @dataclass(frozen=True)

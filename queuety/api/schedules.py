@@ -28,6 +28,8 @@ from .registration import decorator
 
 Every = str | float | timedelta
 """Text such as `5 minutes`, a number of seconds or a timedelta."""
+_Times = tuple[str, str, str | None]
+"""What `timing.checked` returns."""
 
 
 class ScheduleKeywords(JobKeywords, total=False):
@@ -87,7 +89,8 @@ class Schedules:
 
         A handler has one schedule for each `key`. Changing one's times or payload gives a warning, unless `replace`.
         """
-        timetable = _timetable(self._hub, handler, payload, every, cron, timezone, overlap, queue, _key(key))
+        times = timing.checked(every, cron, timezone)
+        timetable = _timetable(self._hub, handler, payload, queue, times, overlap, _key(key))
         return schedules.put(self._hub.runtime, timetable(self._hub.runtime.settings), replace=replace)
 
     def get(self, handler: NamedJob, *, key: str | None = None) -> Schedule | None:
@@ -131,10 +134,9 @@ class Schedules:
 def declare(hub: Hub, **given: Unpack[ScheduleKeywords]) -> Callable[[Any], Any]:
     """What `@app.schedule(...)` does. Nothing connects."""
     options: dict[str, Any] = dict(given)
-    when = [options.pop(name, None) for name in ("every", "cron", "timezone")]
     payload, overlap = options.pop("payload", None), options.pop("overlap", "allow")
     key = _key(options.pop("key", None))
-    timing.checked(*when)
+    times = timing.checked(options.pop("every", None), options.pop("cron", None), options.pop("timezone", None))
 
     def register(function: Any) -> Any:
         queue = None
@@ -146,10 +148,7 @@ def declare(hub: Hub, **given: Unpack[ScheduleKeywords]) -> Callable[[Any], Any]
                 raise InvalidArgument(f"{job.name} is a job already, so give its options to @app.job.")
         else:
             job = decorator(hub, "job", function, options, wraps=getattr(function, "_handler", None))
-        every, cron, timezone = when
-        hub.registry.schedules[job.name, key] = _timetable(
-            hub, job, payload, every, cron, timezone, overlap, queue, key
-        )
+        hub.registry.schedules[job.name, key] = _timetable(hub, job, payload, queue, times, overlap, key)
         job._schedule_keys += (key,)
         return job
 
@@ -161,15 +160,7 @@ def _key(key: str | None) -> str:
 
 
 def _timetable(
-    hub: Hub,
-    handler: NamedJob,
-    payload: Any,
-    every: Any,
-    cron: Any,
-    timezone: Any,
-    overlap: str,
-    queue: str | None,
-    key: str,
+    hub: Hub, handler: NamedJob, payload: Any, queue: str | None, times: _Times, overlap: str, key: str
 ) -> Callable[[Settings], Timetable]:
     """Checks everything now. The app's default queue is known only later, so the result takes the settings."""
     call = to_call(hub, {"handler": handler_name(handler), "payload": payload, "queue": queue})
@@ -177,7 +168,7 @@ def _timetable(
         text = codec.encode_given(call.payload, what="payload")
     if (known := hub.registry.get(call.handler)) and known.options.partition:
         group_of(known.name, known, known.options, call.payload)
-    expression, kind, zone = timing.checked(every, cron, timezone)
+    expression, kind, zone = times
     policy = choice(overlap, timing.OVERLAP_POLICIES, "overlap policy")
 
     def with_settings(settings: Settings) -> Timetable:
