@@ -1,7 +1,7 @@
 """Checks of what users pass to several parts of the interface: ids, names, jobs and hooks."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any
@@ -10,14 +10,10 @@ from ..jobs import arguments
 from ..jobs.dispatch import JobCall, checked_call
 from ..values import limits
 from ..values.errors import InvalidArgument
-from ..values.options import JobOptions
 from .hub import Hub
 
 GivenCall = JobCall | Mapping[str, Any]
 """`job.prepare(...)`, or a dict with `handler` and, as needed, `payload` and options."""
-
-GivenHook = Callable[..., Any] | str
-"""A function, or the name of one, which may be a PHP class."""
 
 
 def row_id(value: object) -> int:
@@ -87,23 +83,9 @@ def to_calls(hub: Hub, given: Iterable[GivenCall]) -> list[JobCall]:
     return [each if isinstance(each, JobCall) else replace(to_call(hub, each), in_bulk=True) for each in given]
 
 
-def members(hub: Hub, given: Iterable[GivenCall], whole: str) -> tuple[JobCall, ...]:
+def members(hub: Hub, given: Iterable[GivenCall], what: str) -> tuple[JobCall, ...]:
     """The jobs of a batch or chain."""
     calls = tuple(to_calls(hub, given))
     if any(call.unique or call.debounce for call in calls):
-        raise InvalidArgument(f"A {whole} needs a row for each of its jobs, so none can be unique=True or debounced.")
+        raise InvalidArgument(f"A {what} needs a row for each of its jobs, so none can be unique=True or debounced.")
     return calls
-
-
-def on_queue(calls: Sequence[JobCall], queue: str | None) -> Sequence[JobCall]:
-    """The calls, on this queue unless they were given one of their own."""
-    if queue is None:
-        return calls
-    shared = JobOptions(queue=queue)
-    return [replace(call, options=call.options.over(shared)) for call in calls]
-
-
-def hook_name(hub: Hub, hook: GivenHook) -> str:
-    if isinstance(hook, str):
-        return limits.text(hook, "hook's name", limits.NAME)
-    return hub.registry.adopt(hook, "hook").name
