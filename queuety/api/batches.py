@@ -142,7 +142,6 @@ class Batches:
         """Delete old finished batches that have no open job and owe no callback, and return how many."""
         return purge(self._hub.runtime, retention.BATCHES, older_than_days, on_progress)
 
-    # Last, since from here on `list` would mean this method.
     def list(self, *, before: int | None = None, limit: int = 50) -> builtins.list[Batch]:
         """The newest batches, or those older than the id `before`."""
         most = limits.whole(limit, "limit", 1)

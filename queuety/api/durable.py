@@ -6,7 +6,7 @@ from copy import copy
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from ..compat import workflow_definition
@@ -142,20 +142,19 @@ def durable_decorator(hub: Hub, function: Any, keywords: Mapping[str, Any]) -> A
         raise InvalidArgument(f"Give the name by keyword: @app.durable(name={function!r}).")
     if "idempotency_key" in keywords:
         raise InvalidArgument("A key belongs to one run: function.options(idempotency_key=...).dispatch(...).")
-    register = partial(_register, hub, dict(keywords))
-    return register if function is None else register(function)
-
-
-def _register(hub: Hub, keywords: dict[str, Any], function: Callable[..., Any]) -> DurableFunction[..., Any]:
     settings = {key: value for key, value in keywords.items() if key != "name"}
-    name = keywords.get("name") or default_name(function)
-    handler = Handler(name, "durable", function, JobOptions.checked({"queue": settings.get("queue")}))
-    _check_parameters(handler)
-    if template := settings.get("partition"):
-        check_arguments(handler, partitions.checked(template))
-    durable: DurableFunction[..., Any] = DurableFunction(hub, handler, settings)
-    hub.registry.add(handler)
-    return durable
+
+    def register(function: Callable[..., Any]) -> DurableFunction[..., Any]:
+        name = keywords.get("name") or default_name(function)
+        handler = Handler(name, "durable", function, JobOptions.checked({"queue": settings.get("queue")}))
+        _check_parameters(handler)
+        if template := settings.get("partition"):
+            check_arguments(handler, partitions.checked(template))
+        durable: DurableFunction[..., Any] = DurableFunction(hub, handler, settings)
+        hub.registry.add(handler)
+        return durable
+
+    return register if function is None else register(function)
 
 
 def _check_parameters(handler: Handler) -> None:
@@ -172,7 +171,9 @@ def _builder(hub: Hub, name: str, settings: Mapping[str, Any]) -> WorkflowBuilde
     given = {key: value for key, value in settings.items() if value is not None}
     on_exhausted = given.pop("on_exhausted", None)
     if on_exhausted or "max_spend" in given:
-        given["max_spend"] = {"on_exhausted": on_exhausted or "fail", **_amounts(given.get("max_spend"))}
+        if not isinstance(given.get("max_spend"), Mapping):
+            raise InvalidArgument('max_spend takes amounts by unit, as {"usd": "2.50"}.')
+        given["max_spend"] = {"on_exhausted": on_exhausted or "fail", **given["max_spend"]}
     own = {"queue": given.get("queue"), "timeout": given.pop("timeout", None)}
     step = Durable(handler=name, options=JobOptions(workflow_definition.APP_QUEUE, None, _CRASHES, cost_units=0))
     builder = WorkflowBuilder(hub, name)._add(step, None, name[: limits.KEY], own)
@@ -184,12 +185,6 @@ def _builder(hub: Hub, name: str, settings: Mapping[str, Any]) -> WorkflowBuilde
         setter = getattr(builder, key if key == "idempotency_key" else _SETTERS.get(key) or _refuse(key))
         builder = setter(**value) if isinstance(value, Mapping) else setter(value)
     return builder
-
-
-def _amounts(max_spend: Any) -> Mapping[str, Any]:
-    if not isinstance(max_spend, Mapping):
-        raise InvalidArgument('max_spend takes amounts by unit, as {"usd": "2.50"}.')
-    return max_spend
 
 
 def _refuse(key: str) -> NoReturn:

@@ -254,7 +254,6 @@ class Jobs:
         name = limits.text(queue, "queue name", limits.QUEUE)
         return self._hub.runtime.db.read(lambda tx: store.jobs.is_paused(tx, name))
 
-    # Last, since from here on `list` would mean this method.
     def list(
         self,
         *,

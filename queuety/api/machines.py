@@ -114,7 +114,6 @@ class Machines:
     def trace(self, machine_id: int) -> MachineTrace:
         return self._hub.runtime.db.read(partial(_trace, machine_id=row_id(machine_id)))
 
-    # Last, since from here on `list` would mean this method.
     def list(
         self,
         *,

@@ -126,7 +126,6 @@ class Schedules:
         self.sync()
         return Ticker(self._hub.runtime).tick()
 
-    # Last, since from here on `list` would mean this method.
     def list(self) -> builtins.list[Schedule]:
         return [Schedule.from_stored(each) for each in self._hub.runtime.db.read(store.schedules.every)]
 

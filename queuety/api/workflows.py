@@ -283,7 +283,6 @@ class Workflows(SignalSending):
         name = limits.text(key, "artifact's key", limits.KEY)
         return self._hub.runtime.db.write(lambda tx: store.artifacts.delete(tx, row_id(workflow_id), name))
 
-    # Last, since from here on `list` would mean this method.
     def list(
         self, *, status: hints.RunStatusName | None = None, before: int | None = None, limit: int = 50
     ) -> builtins.list[WorkflowRun]:

@@ -6,16 +6,13 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
 
+from ..app import Queuety
 from ..values.errors import ConfigurationError
 from ..worker.recorder import JobReport, Listener
 from .metrics import database_registry
-
-if TYPE_CHECKING:
-    from ..app import Queuety
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60, 300, 1800)
 _LONGEST_MESSAGE = 2048
@@ -66,7 +63,7 @@ class _Attempts:
 
 
 @contextmanager
-def serving(app: "Queuety", host: str, port: int) -> Iterator[Listener]:
+def serving(app: Queuety, host: str, port: int) -> Iterator[Listener]:
     """Answer scrapes on a thread. Gives the `on_result` for a worker or a pool."""
     registry = database_registry(app)
     attempts = _Attempts(registry)

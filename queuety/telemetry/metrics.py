@@ -4,18 +4,16 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from ..api.overview import activity, load, read
+from ..app import Queuety
 from ..values.errors import QueuetyError
 from . import spend
-
-if TYPE_CHECKING:
-    from ..app import Queuety
 
 log = logging.getLogger("queuety")
 
@@ -28,7 +26,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Database(Collector):
-    def __init__(self, app: "Queuety") -> None:
+    def __init__(self, app: Queuety) -> None:
         self._app = app
 
     def collect(self) -> Iterator[Metric]:
@@ -66,7 +64,7 @@ def _gauge(name: str, meaning: str, labels: list[str], samples: Mapping[Any, flo
     return family
 
 
-def database_registry(app: "Queuety") -> CollectorRegistry:
+def database_registry(app: Queuety) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Database(app))
     return registry

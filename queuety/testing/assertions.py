@@ -109,10 +109,10 @@ def _expect(count: int, times: int | None, what: str, present: Callable[[], Sequ
     if count > 0 if times is None else count == times:
         return
     lines = present()
-    shown = [f"  {line:.300}" for line in lines[:_SHOWN]] + [f"  and {len(lines) - _SHOWN} more"] * (
-        len(lines) > _SHOWN
-    )
     head = f"Expected {'1 or more' if times is None else times} {what}, and found {count}."
-    raise AssertionError(
-        "\n".join([f"{head} The database has:", *shown]) if lines else f"{head} The database has none."
-    )
+    if not lines:
+        raise AssertionError(f"{head} The database has none.")
+    shown = [f"  {line:.300}" for line in lines[:_SHOWN]]
+    if len(lines) > _SHOWN:
+        shown.append(f"  and {len(lines) - _SHOWN} more")
+    raise AssertionError("\n".join([f"{head} The database has:", *shown]))

@@ -1,7 +1,7 @@
 """Runs an isolated app's work, and moves its clock."""
 
 from contextlib import nullcontext
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from ..api.builder_base import total_seconds
@@ -25,9 +25,7 @@ class Sandbox(Assertions):
     @property
     def now(self) -> datetime:
         """The time as the app sees it."""
-        now = clock.aware(clock.now())
-        assert now is not None
-        return now
+        return clock.now().replace(tzinfo=UTC)
 
     def advance(self, seconds: float | timedelta = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> None:
         """Move the clock forward, and run nothing."""

@@ -81,6 +81,6 @@ def _whole(unit: Unit, of: str, ids: Sequence[int]) -> Any:
 
 
 def _run(unit: Unit, run_id: int) -> Run:
-    if (run := unit.runs.peek([run_id]).get(run_id)) is None:
+    if (run := unit.runs.get(run_id)) is None:
         raise unit.runs.not_found(run_id)
     return run
