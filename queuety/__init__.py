@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from .api.doctor import Check as Check
     from .api.durable import DurableFunction as DurableFunction
     from .api.job_function import JobFunction as JobFunction
-    from .api.jobs import JobInfo as JobInfo
     from .api.machine_builder import MachineBuilder as MachineBuilder
     from .api.registration import HandlerInfo as HandlerInfo
-    from .api.schedules import Schedule as Schedule
     from .app import Queuety as Queuety
     from .compat.artifacts import Artifact as Artifact
     from .compat.batches import Batch as Batch
+    from .compat.job_views import JobInfo as JobInfo
+    from .compat.job_views import Schedule as Schedule
     from .compat.machine_views import MachineRun as MachineRun
     from .durable.operations import Decision as Decision
     from .durable.run import AsyncRun as AsyncRun
@@ -88,7 +88,7 @@ _HOMES = {
     "InvalidValue": "values.errors",
     "JobFailed": "values.errors",
     "JobFunction": "api.job_function",
-    "JobInfo": "api.jobs",
+    "JobInfo": "compat.job_views",
     "JobReport": "worker.recorder",
     "JobStatus": "values.statuses",
     "JobTimeout": "values.errors",
@@ -103,7 +103,7 @@ _HOMES = {
     "QueuetyError": "values.errors",
     "RunEvent": "workflows.following",
     "Run": "durable.run",
-    "Schedule": "api.schedules",
+    "Schedule": "compat.job_views",
     "Settings": "values.settings",
     "Snooze": "values.errors",
     "StaleAnswer": "values.errors",

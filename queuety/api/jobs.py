@@ -8,17 +8,15 @@ from functools import partial
 from typing import Any, Unpack
 
 from .. import store
-from ..compat import arrays
+from ..compat.job_views import JobInfo, LogEntry
 from ..runtime.core import Unit
 from ..runtime.jobs import results
 from ..runtime.jobs.dispatch import dispatch
 from ..runtime.workflows import spend
 from ..store import metrics, retention
 from ..store.metrics import HandlerMetrics
-from ..values import clock, codec, limits
+from ..values import clock, limits
 from ..values.errors import InvalidArgument
-from ..values.lease import Heartbeat
-from ..values.rows import Row
 from ..values.statuses import JobStatus
 from ..worker import intervention, recovery
 from ..worker.purge import OnProgress, purge
@@ -40,72 +38,6 @@ from .checks import (
 from .hub import Hub
 from .job_function import DispatchOptions, NamedJob
 from .twins import twin
-
-
-@dataclass(frozen=True)
-class JobInfo:
-    """A row of `jobs`."""
-
-    id: int
-    queue: str
-    handler: str
-    payload: Any
-    payload_hash: str | None
-    priority: int
-    status: JobStatus
-    attempts: int
-    max_attempts: int
-    available_at: datetime
-    reserved_at: datetime | None
-    completed_at: datetime | None
-    failed_at: datetime | None
-    error_message: str | None
-    workflow_id: int | None
-    step_index: int | None
-    depends_on: int | None
-    batch_id: int | None
-    concurrency_group: str | None
-    concurrency_limit: int | None
-    cost_units: int
-    progress: dict[str, Any]
-    """What the handler last reported with `heartbeat`."""
-    created_at: datetime
-    explanation: str | None = None
-    """Why it waits for a budget, if it does. Only `get` fills this in."""
-
-    @classmethod
-    def from_row(cls, row: Row) -> "JobInfo":
-        values: Row = clock.all_aware(row) | {
-            "status": JobStatus(row["status"]),
-            "payload": arrays.shown(row["payload"]),
-        }
-        progress = Heartbeat.read(values.pop("heartbeat_data")).progress
-        return cls(**values, progress=dict(progress))
-
-
-@dataclass(frozen=True)
-class LogEntry:
-    """A row of `logs`."""
-
-    id: int
-    job_id: int | None
-    workflow_id: int | None
-    step_index: int | None
-    handler: str
-    queue: str
-    event: str
-    attempt: int | None
-    duration_ms: int | None
-    memory_peak_kb: int | None
-    error_message: str | None
-    error_class: str | None
-    error_trace: str | None
-    context: Any
-    created_at: datetime
-
-    @classmethod
-    def from_row(cls, row: Row) -> "LogEntry":
-        return cls(**clock.all_aware(row) | {"context": codec.decode_or_text(row["context"])})
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,12 @@
 
 import builtins
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from .. import store
-from ..compat import machine_definition, machine_views
-from ..compat.arrays import as_list
-from ..compat.machine_views import MachineEntry, MachineRun, MachineSummary, StateHistory
+from ..compat import machine_definition
+from ..compat.machine_views import MachineEntry, MachineRun, MachineSummary, MachineTrace
 from ..engine import typed
 from ..machines.control import check
 from ..machines.machine import Machine
@@ -24,22 +22,7 @@ from ..values.statuses import MachineStatus
 from . import hints
 from .checks import member, optional_id, optional_name, person, row_id, without_none
 from .hub import Hub
-from .jobs import JobInfo, LogEntry
 from .twins import twin
-
-
-@dataclass(frozen=True)
-class MachineTrace:
-    """Everything stored about one machine."""
-
-    machine: MachineRun
-    definition: Any
-    states: list[StateHistory]
-    events: list[MachineEntry]
-    jobs: list[JobInfo]
-    logs: list[LogEntry]
-    artifacts: list[Any]
-    chunks: list[Any]
 
 
 class Machines:
@@ -112,7 +95,13 @@ class Machines:
         return self._hub.runtime.db.read(lambda tx: control.data_at(tx, row_id(machine_id), row_id(event_id)))
 
     def trace(self, machine_id: int) -> MachineTrace:
-        return self._hub.runtime.db.read(partial(_trace, machine_id=row_id(machine_id)))
+        def read(tx: Tx) -> MachineTrace:
+            if (row := store.machines.get(tx, row_id(machine_id))) is None:
+                raise LockedMachines.not_found(machine_id)
+            events = store.machines.events_of(tx, machine_id)
+            return MachineTrace.from_rows(row, events, *store.machines.jobs_and_logs(tx, machine_id))
+
+        return self._hub.runtime.db.read(read)
 
     def list(
         self,
@@ -149,21 +138,3 @@ def _trigger(hub: Hub, event: str, payload: typed.Fields | None, by: str | None)
     name = limits.text(event, "event's name", limits.KEY)
     with hub.watch():
         return Trigger(name, typed.plain_map(payload, what="payload"), person(by))
-
-
-def _trace(tx: Tx, machine_id: int) -> MachineTrace:
-    row = store.machines.get(tx, machine_id)
-    if row is None:
-        raise LockedMachines.not_found(machine_id)
-    entries = [MachineEntry.from_row(each) for each in store.machines.events_of(tx, machine_id)]
-    jobs, logs = store.machines.jobs_and_logs(tx, machine_id)
-    return MachineTrace(
-        MachineRun.from_row(row),
-        codec.decode_or_text(row["definition"]),
-        machine_views.by_state(entries),
-        entries,
-        [JobInfo.from_row(job) for job in jobs],
-        [LogEntry.from_row(log) for log in logs],
-        [item for entry in entries for item in as_list(entry.artifacts)],
-        [item for entry in entries for item in as_list(entry.chunks)],
-    )

@@ -2,22 +2,21 @@
 
 import builtins
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from datetime import datetime, timedelta, tzinfo
+from datetime import timedelta, tzinfo
 from functools import partial
 from typing import Any, Unpack
 
 from .. import store
-from ..compat import arrays
+from ..compat.job_views import Schedule
 from ..jobs.dispatch import declared_options
 from ..jobs.partition import group_of
 from ..runtime import schedules
 from ..runtime.schedules import Ticker, run_now
 from ..schedules import timing
 from ..schedules.job import options_text
-from ..values import clock, codec, limits
+from ..values import codec, limits
 from ..values.errors import InvalidArgument
-from ..values.rows import StoredSchedule, Timetable
+from ..values.rows import Timetable
 from ..values.settings import Settings
 from . import hints
 from .builder_base import choice
@@ -39,33 +38,6 @@ class ScheduleKeywords(JobKeywords, total=False):
     overlap: hints.Overlap
     key: str | None
     payload: Mapping[str, Any] | None
-
-
-@dataclass(frozen=True)
-class Schedule:
-    id: int
-    """Counted for shared schedules and for the others apart. The handler and the key are what identifies a schedule."""
-    handler: str
-    payload: Any
-    queue: str
-    expression: str
-    expression_type: str
-    timezone: str | None
-    overlap_policy: str
-    enabled: bool
-    shared: bool
-    """Whether it is in the plugin's table, where PHP sees and ticks it too."""
-    last_run: datetime | None
-    next_run: datetime
-    created_at: datetime
-    key: str | None = None
-
-    @classmethod
-    def from_stored(cls, stored: StoredSchedule) -> "Schedule":
-        values = clock.all_aware(stored._asdict()) | stored.timetable._asdict()
-        del values["timetable"], values["options"], values["last_job"]
-        values["payload"] = arrays.shown(values["payload"])
-        return cls(key=values.pop("schedule_key") or None, **values)
 
 
 class Schedules:

@@ -12,6 +12,7 @@ from ..compat import artifacts, definition_file, workflow_definition
 from ..compat.arrays import require_map
 from ..compat.artifacts import Artifact
 from ..compat.events import WorkflowEvent
+from ..compat.export import with_steps
 from ..engine import mistakes, typed
 from ..runtime.core import Unit
 from ..runtime.runs import Runs
@@ -139,12 +140,7 @@ class Workflows(SignalSending):
 
     def trace(self, workflow_id: int) -> dict[str, Any]:
         """The export, with `steps` added: each step that has events, with those events."""
-        exported = self.export(workflow_id)
-        steps: dict[int, dict[str, Any]] = {}
-        for event in exported["events"]:
-            about = {key: event[key] for key in ("step_index", "step_name", "step_type")}
-            steps.setdefault(event["step_index"], about | {"events": []})["events"].append(event)
-        return exported | {"steps": [steps[index] for index in sorted(steps)]}
+        return with_steps(self.export(workflow_id))
 
     def state_at(self, workflow_id: int, step_index: int) -> dict[str, Any] | None:
         """The public state as a step last left it, or None if that is not on record."""

@@ -1,9 +1,10 @@
 """PHP has one type for lists and maps, so whatever it stores may come back as either."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..values import codec
-from ..values.errors import InvalidArgument
+from ..values.errors import InvalidArgument, NotFound
 
 
 def as_map(value: Any) -> dict[str, Any]:
@@ -36,6 +37,16 @@ def with_maps(value: Any, lists: list[Any]) -> Any:
         return [mended(member) for member in each] if isinstance(each, list) else each
 
     return mended(value) if lists else value
+
+
+def at_path(value: Any, path: Iterable[str]) -> Any:
+    """The part of a stored value that these keys or positions lead to."""
+    for key in path:
+        inside = as_map(value)
+        if key not in inside:
+            raise NotFound(f"There is no {key[:100]!r} in that value. It may have changed since the page was shown.")
+        value = inside[key]
+    return value
 
 
 def is_array(value: Any) -> bool:

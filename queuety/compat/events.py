@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..values import clock, codec, limits
 from ..values.definitions import Step, Wait
 from ..values.failure import Failure
 from ..values.rows import Event, Job, Row
+from . import phpjson
 from .arrays import as_list, as_map, is_array, read_map
 from .options import name
 
@@ -57,6 +58,26 @@ def decoded(row: Row) -> Row:
 
 def error_message(row: Row) -> Any:
     return read_map(row["error"]).get("message")
+
+
+class StateChange(NamedTuple):
+    kind: Literal["added", "changed", "removed"]
+    key: str
+    before: Any
+    after: Any
+
+
+def state_changes(state_before: str | None, state_after: str | None) -> list[StateChange] | None:
+    """How two stored states differ. None if either is not on record."""
+    states = codec.decode_or_text(state_before), codec.decode_or_text(state_after)
+    if None in states:
+        return None
+    before, after = map(as_map, states)
+    return [
+        StateChange("changed" if key in before else "added", key, before.get(key), value)
+        for key, value in after.items()
+        if key not in before or not phpjson.equal(before[key], value)
+    ] + [StateChange("removed", key, value, None) for key, value in before.items() if key not in after]
 
 
 def chunk_texts(row: Row) -> list[Any]:

@@ -67,6 +67,15 @@ def write(row: Row, state: State | None, jobs: list[Row], history: History, now:
     }
 
 
+def with_steps(exported: dict[str, Any]) -> dict[str, Any]:
+    """An export with its events also grouped by step."""
+    steps: dict[int, dict[str, Any]] = {}
+    for event in exported["events"]:
+        about = {key: event[key] for key in ("step_index", "step_name", "step_type")}
+        steps.setdefault(event["step_index"], about | {"events": []})["events"].append(event)
+    return exported | {"steps": [steps[index] for index in sorted(steps)]}
+
+
 def _artifact(row: Row) -> Row:
     (plain,) = _plain([row], ["metadata", "content"] if row["kind"].lower() == "json" else ["metadata"])
     return {"key" if column == "artifact_key" else column: value for column, value in plain.items()}

@@ -5,10 +5,11 @@ results and failures go to a table instead, and the state need not be written un
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..values.rows import ItemMarks
-from .arrays import as_array, as_list, as_map
+from .arrays import as_array, as_list, as_map, read_map
+from .options import whole
 from .state import State
 
 _KEY = "_for_each_steps"
@@ -16,6 +17,14 @@ _OUTSIDE = "_py_outside"
 
 Entry = dict[str, Any]
 """A result or a failure, as the step's output lists it."""
+
+
+class FailedItem(NamedTuple):
+    step: int
+    position: int
+    item: Any
+    error: Any
+    job_id: int | None
 
 
 class Items:
@@ -80,6 +89,15 @@ class Items:
         entries = self._entries(outside) if self.failed_bits else ()
         failed = {index: entry for index, entry in entries if "output" not in entry and self.has_failure(index)}
         return self._failures | failed
+
+    def failed_items(self, indexes: Iterable[int], stored: Mapping[int, str]) -> list[FailedItem]:
+        """These items with their errors, given the texts of their entries in the table."""
+        failures = self.failures({index: read_map(text) for index, text in stored.items()})
+        entries = {index: failures.get(index, {}) for index in indexes}
+        return [
+            FailedItem(self.step_index, index, self.items[index], each.get("error_message"), _job_id(each))
+            for index, each in entries.items()
+        ]
 
     def _entries(self, outside: Mapping[int, Entry]) -> Iterable[tuple[int, Entry]]:
         return {**outside, **self.unsaved}.items() if self.has_rows else ()
@@ -155,6 +173,10 @@ def drop(state: State, step_index: int) -> None:
     others = dict(as_map(state.get(_KEY)))
     if others.pop(str(step_index), None) is not None:
         state.set(_KEY, others or None)
+
+
+def _job_id(entry: Entry) -> int | None:
+    return whole(entry.get("job_id"), 1)
 
 
 def _stored(state: State, step_index: int) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from ..values import clock
+from ..values import clock, codec
 from ..values.rows import Row
 from ..values.statuses import MachineStatus
 from . import machine_definition
-from .arrays import as_map, read_map
+from .arrays import as_list, as_map, read_map
 from .events import decoded
+from .job_views import JobInfo, LogEntry
 from .machine_events import OPENINGS, signer
 
 
@@ -107,7 +108,35 @@ class StateHistory:
     """The last row that tells how something turned out."""
 
 
-def by_state(events: list[MachineEntry]) -> list[StateHistory]:
+@dataclass(frozen=True)
+class MachineTrace:
+    """Everything stored about one machine."""
+
+    machine: MachineRun
+    definition: Any
+    states: list[StateHistory]
+    events: list[MachineEntry]
+    jobs: list[JobInfo]
+    logs: list[LogEntry]
+    artifacts: list[Any]
+    chunks: list[Any]
+
+    @classmethod
+    def from_rows(cls, row: Row, events: list[Row], jobs: list[Row], logs: list[Row]) -> Self:
+        entries = [MachineEntry.from_row(event) for event in events]
+        return cls(
+            MachineRun.from_row(row),
+            codec.decode_or_text(row["definition"]),
+            _by_state(entries),
+            entries,
+            [JobInfo.from_row(job) for job in jobs],
+            [LogEntry.from_row(log) for log in logs],
+            [item for entry in entries for item in as_list(entry.artifacts)],
+            [item for entry in entries for item in as_list(entry.chunks)],
+        )
+
+
+def _by_state(events: list[MachineEntry]) -> list[StateHistory]:
     grouped: dict[str, list[MachineEntry]] = {}
     for entry in events:
         grouped.setdefault(entry.state_name, []).append(entry)

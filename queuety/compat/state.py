@@ -339,6 +339,11 @@ class State:
                 self.set(key, {step: kept for step, kept in by_step if step.isdecimal() and int(step) <= last})
 
 
+def version_spellings(version: str) -> list[str]:
+    """What to search stored states for, to find the runs of this version."""
+    return phpjson.spellings({"_definition_version": version})
+
+
 def started_count(output: Mapping[str, Any]) -> int:
     """How many runs an output says that its step has started."""
     return whole(as_map(output.get("_workflow_budget_delta")).get("started_workflows")) or 0

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..api.jobs import JobInfo
 from ..app import Queuety
 from ..compat import phpjson
-from ..compat.arrays import as_map
+from ..compat.job_views import JobInfo
 from ..values import codec, limits
 
 Named = Callable[..., Any] | str
@@ -100,8 +99,7 @@ class Assertions:
 
 
 def _contains(stored: Any, wanted: Mapping[str, Any] | None) -> bool:
-    have, given = as_map(stored), codec.copy_of(codec.encode(wanted or {}))
-    return all(key in have and phpjson.equal(have[key], value) for key, value in given.items())
+    return phpjson.has_members(stored, codec.copy_of(codec.encode(wanted or {})))
 
 
 def _expect(count: int, times: int | None, what: str, present: Callable[[], Sequence[str]]) -> None:

@@ -1,14 +1,12 @@
 """The parts of a run that failed, each with its item: the items of `for_each` steps, and child runs."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ... import store
-from ...compat.arrays import read_map
-from ...compat.items import Items
+from ...compat.items import FailedItem, Items
 from ...engine.run import Run
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
@@ -25,14 +23,6 @@ class Item(NamedTuple):
     value: Any
     path: list[str]
     """Where it is in the run's state."""
-
-
-class FailedItem(NamedTuple):
-    step: int
-    position: int
-    item: Any
-    error: Any
-    job_id: int | None
 
 
 @dataclass(frozen=True)
@@ -56,14 +46,10 @@ def failed_items(unit: Unit, run: Run) -> FailedItems:
     return FailedItems([*islice(first, MOST_LISTED)], Counter({items.step_index: items.failed for items in passes}))
 
 
-def _first_failures(unit: Unit, run: Run, items: Items) -> Iterator[FailedItem]:
+def _first_failures(unit: Unit, run: Run, items: Items) -> list[FailedItem]:
     indexes = [*islice(filter(items.has_failure, range(len(items.items))), MOST_LISTED)]
     stored = store.items.among(unit.tx, run.id, indexes) if items.failed_bits else {}
-    entries = items.failures({index: read_map(text) for index, text in stored.items()})
-    for index in indexes:
-        entry = entries.get(index, {})
-        error, job_id = entry.get("error_message"), _id(entry.get("job_id"))
-        yield FailedItem(items.step_index, index, items.items[index], error, job_id)
+    return items.failed_items(indexes, stored)
 
 
 def children(unit: Unit, run: Run) -> Children:

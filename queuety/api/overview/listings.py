@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ... import store
-from ...compat import phpjson
+from ...compat.state import version_spellings
 from ...runtime.core import Unit
 from ...store import matching
 from ...store import overview_pages as pages
@@ -54,7 +54,7 @@ def runs(
 ) -> Page[Row]:
     """`name` is any part of a name, or an id. `key` is a whole key or, if no run has that, any part of one."""
     status = status and member(WorkflowStatus, status)
-    pieces = phpjson.spellings({"_definition_version": version}) if version else []
+    pieces = version_spellings(version) if version else []
     rows = partial(pages.runs, unit.tx, status=status, state_has=pieces)
     if key and (run_id := store.keys.workflow_of(unit.tx, key)):
         page = Page(rows([run_id], 1, name=None if id_in(name) == run_id else name))

@@ -1,12 +1,9 @@
 """The events of a run or a machine, each with what it did to the state."""
 
 from functools import partial
-from typing import Any, Literal, NamedTuple
 
 from ... import store
-from ...compat import phpjson
-from ...compat.arrays import as_map
-from ...compat.events import error_message
+from ...compat.events import error_message, state_changes
 from ...compat.machine_events import signer
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
@@ -17,13 +14,6 @@ from ...values.waits import WorkflowAction
 from .paging import Page, search
 
 _EVENTS_PER_PAGE = 30
-
-
-class Change(NamedTuple):
-    kind: Literal["added", "changed", "removed"]
-    key: str
-    before: Any
-    after: Any
 
 
 def of_run(unit: Unit, run_id: int, before: int | None) -> Page[Row]:
@@ -53,14 +43,6 @@ def of_machine(unit: Unit, machine_id: int, before: int | None) -> Page[Row]:
     return page.with_items(entries)
 
 
-def changes(before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
-    return [
-        Change("changed" if key in before else "added", key, before.get(key), value)
-        for key, value in after.items()
-        if key not in before or not phpjson.equal(before[key], value)
-    ] + [Change("removed", key, value, None) for key, value in before.items() if key not in after]
-
-
 def _action_entry(action: WorkflowAction) -> Row:
     return dict.fromkeys(("job_id", "handler", "attempt", "duration_ms", "changes", "error")) | {
         "id": f"action-{action.id}",
@@ -83,9 +65,5 @@ def _of_call(row: Row) -> Row:
 
 def _entry(row: Row) -> Row:
     """`changes` is None where either state is not on record, or too large to compare here."""
-    before, after = (codec.decode_or_text(row.pop(column)) for column in ("state_before", "state_after"))
-    known = before is not None and after is not None
-    return row | {
-        "changes": changes(as_map(before), as_map(after)) if known else None,
-        "error": error_message(row),
-    }
+    before, after = row.pop("state_before"), row.pop("state_after")
+    return row | {"changes": state_changes(before, after), "error": error_message(row)}

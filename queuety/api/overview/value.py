@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...compat.arrays import as_map
+from ...compat import arrays
 from ...engine.run import Run
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
@@ -48,13 +48,7 @@ _SOURCES = {
 
 def find(unit: Unit, of: str, ids: Sequence[int], path: Sequence[str]) -> Any:
     """`of` names a column, `ids` its row, and `path` the keys or positions that lead into its JSON."""
-    value = _whole(unit, of, ids)
-    for key in path:
-        inside = as_map(value)
-        if key not in inside:
-            raise NotFound(f"There is no {key[:100]!r} in that value. It may have changed since the page was shown.")
-        value = inside[key]
-    return value
+    return arrays.at_path(_whole(unit, of, ids), path)
 
 
 def _whole(unit: Unit, of: str, ids: Sequence[int]) -> Any:

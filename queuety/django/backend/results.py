@@ -10,7 +10,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from ...api.jobs import JobInfo, LogEntry
+from ...compat.job_views import JobInfo, LogEntry
 from ...values import clock
 from .. import app
 from .api import base, normalize_json
