@@ -28,7 +28,7 @@ _SWITCHES = {"1": True, "true": True, "on": True, "0": False, "false": False, "o
 
 
 @dataclass(frozen=True)
-class Request:
+class Overrides:
     """What the code and the flags have asked for. None leaves it open."""
 
     database: "str | Engine | None" = field(default=None, repr=False)
@@ -45,7 +45,7 @@ class Request:
     def is_strict(self) -> bool:
         return bool((_from_environment() | dict(self.settings)).get("strict"))
 
-    def overridden(self, *, settings: Settings | None, **given: Any) -> "Request":
+    def updated(self, *, settings: Settings | None, **given: Any) -> "Overrides":
         given = {name: value for name, value in given.items() if value is not None}
         if "wp_config" in given:
             given.setdefault("database", None)
@@ -78,26 +78,26 @@ class Configuration:
         return script(self.tables)
 
 
-def resolve(request: Request) -> Configuration:
-    database, wp_config = request.database, request.wp_config
+def resolve(overrides: Overrides) -> Configuration:
+    database, wp_config = overrides.database, overrides.wp_config
     framework = None
     if database is None and wp_config is None:
-        framework = request.framework
+        framework = overrides.framework
         database = framework.database() if framework else os.environ.get("QUEUETY_DATABASE_URL") or None
-    if wp_config is None and not request.has_no_site:
+    if wp_config is None and not overrides.has_no_site:
         wp_config = os.environ.get("QUEUETY_WP_CONFIG") or None
-    prefix = os.environ.get("QUEUETY_PREFIX") if request.prefix is None else request.prefix
+    prefix = os.environ.get("QUEUETY_PREFIX") if overrides.prefix is None else overrides.prefix
     site, from_site = None, database is None and wp_config is not None
     if wp_config is not None:
         from ..compat.wordpress import read_site
 
-        site = read_site(wp_config, site=request.site, prefix=prefix, need_database=database is None)
+        site = read_site(wp_config, site=overrides.site, prefix=prefix, need_database=database is None)
         database, prefix = database or site.url(), site.prefix
-    elif request.site is not None:
+    elif overrides.site is not None:
         raise ConfigurationError("--site chooses a site of a WordPress network, so it needs --wp-config.")
     prefix = DEFAULT_PREFIX if prefix is None else prefix
     settings = Settings(
-        **chosen_in(site.settings if site else _DEFAULTS) | _from_environment() | dict(request.settings)
+        **chosen_in(site.settings if site else _DEFAULTS) | _from_environment() | dict(overrides.settings)
     )
     _check(settings)
     tables = table_names(prefix, settings)

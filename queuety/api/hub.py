@@ -11,13 +11,13 @@ from ..store.database import Database
 from ..store.joining import JoiningDatabase
 from ..values.reporting import current_call
 from ..worker.kinds import TASK_HANDLERS
-from .configuration import Configuration, Request, resolve
+from .configuration import Configuration, Overrides, resolve
 
 
 class Hub:
     def __init__(self) -> None:
         self.registry = Registry()
-        self.request = Request()
+        self.overrides = Overrides()
         self._configuration: Configuration | None = None
         self._runtime: Runtime | None = None
         self._worker_runtime: Runtime | None = None
@@ -27,7 +27,7 @@ class Hub:
     def on_site(self, number: int) -> "Hub":
         """The same handlers on another site of the network."""
         hub = Hub()
-        hub.registry, hub.request = self.registry, replace(self.request, site=number)
+        hub.registry, hub.overrides = self.registry, replace(self.overrides, site=number)
         return hub
 
     def serving(self, number: int) -> "Hub":
@@ -43,12 +43,12 @@ class Hub:
         return next((hub for hub in list(self._sites.values()) if runtime and hub._runtime is runtime), None)
 
     def configure(self, **given: Any) -> None:
-        self.reset(self.request.overridden(**given))
+        self.reset(self.overrides.updated(**given))
 
-    def reset(self, request: Request) -> None:
+    def reset(self, overrides: Overrides) -> None:
         with self._lock:
             self.close()
-            self.request, self._configuration = request, None
+            self.overrides, self._configuration = overrides, None
 
     @property
     def configuration(self) -> Configuration:
@@ -56,7 +56,7 @@ class Hub:
             return site.configuration
         with self._lock:
             if self._configuration is None:
-                self._configuration = resolve(self.request)
+                self._configuration = resolve(self.overrides)
             return self._configuration
 
     @property
@@ -92,7 +92,7 @@ class Hub:
 
     def watch_definition(self) -> Watch:
         """Definitions are built on import, before the database has been chosen."""
-        return Watch(self.registry, self.request.is_strict)
+        return Watch(self.registry, self.overrides.is_strict)
 
     def warn(self, message: str) -> str:
         """For a mistake in a definition."""

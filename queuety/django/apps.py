@@ -41,5 +41,5 @@ class QueuetyConfig(AppConfig):
 
     def _follow_test_database(self, *, connection: BaseDatabaseWrapper, **_: Any) -> None:
         """Test runners change the database's name in the settings, and send no other signal."""
-        if connection.alias == self.alias and app._hub.request.framework is self.database and self.database.has_moved:
-            app._hub.reset(app._hub.request)
+        if connection.alias == self.alias and app._hub.overrides.framework is self.database and self.database.has_moved:
+            app._hub.reset(app._hub.overrides)

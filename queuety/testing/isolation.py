@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import URL, Engine
 
-from ..api.configuration import Request
+from ..api.configuration import Overrides
 from ..app import Queuety
 from ..values import clock
 from .sandbox import Sandbox
@@ -22,13 +22,13 @@ def isolated(app: Queuety | None = None, *, database: str | Engine | None = None
     place of the file, and is not emptied.
     """
     app = Queuety() if app is None else app
-    own = app._hub.request
+    own = app._hub.overrides
     with TemporaryDirectory(prefix="queuety-") as folder, clock.restored(), ExitStack() as stack:
         file = URL.create("sqlite", database=str(Path(folder, "queuety.db"))).render_as_string()
         settings = _queue_of_site(own) | dict(own.settings)
         framework = own.framework and stack.enter_context(own.framework.sandboxed(database or file))
         named = None if framework else database or file
-        app._hub.reset(Request(named, own.prefix, settings=settings, has_no_site=True, framework=framework))
+        app._hub.reset(Overrides(named, own.prefix, settings=settings, has_no_site=True, framework=framework))
         try:
             app.install()
             app.schedules.sync()
@@ -37,7 +37,7 @@ def isolated(app: Queuety | None = None, *, database: str | Engine | None = None
             app._hub.reset(own)
 
 
-def _queue_of_site(own: Request) -> dict[str, str]:
+def _queue_of_site(own: Overrides) -> dict[str, str]:
     """A site's wp-config.php is not read, as tests seldom have it. But its app's jobs keep to their queue."""
     on_site = own.wp_config is not None and "QUEUETY_DEFAULT_QUEUE" not in os.environ
     return {"default_queue": "python"} if on_site else {}

@@ -95,7 +95,7 @@ def plain_site(server, server_url, tmp_path, monkeypatch):
     (tmp_path / "calls").touch()
     shop.app.configure(wp_config=make_site(tmp_path, server_url, SHOP))
     yield Site(tmp_path)
-    shop.app._hub.reset(type(shop.app._hub.request)())
+    shop.app._hub.reset(type(shop.app._hub.overrides)())
     server.query("SET GLOBAL time_zone = %s", [zone])
 
 

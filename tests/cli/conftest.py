@@ -40,7 +40,7 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    shop.app._hub.reset(type(shop.app._hub.request)())
+    shop.app._hub.reset(type(shop.app._hub.overrides)())
 
 
 @pytest.fixture

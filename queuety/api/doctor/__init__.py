@@ -14,7 +14,7 @@ from ..hub import Hub
 from ..wordpress import WordPress
 from . import bridge, database, handlers
 from .check import Check, or_ok, some
-from .work import Work
+from .work import WorkChecks
 
 __all__ = ["Check", "Doctor"]
 
@@ -31,7 +31,7 @@ class Doctor:
         """The few quick checks that are worth making whenever a worker starts."""
 
         def look(unit: Unit) -> list[Check]:
-            work = self._inspect(unit)
+            work = self._work_checks(unit)
             found = [
                 *database.zone(unit.tx),
                 *work.declared_on_php_queues(),
@@ -44,7 +44,7 @@ class Doctor:
     def _sites(self, fix: bool) -> Iterator[Check]:
         """Every site of a network, unless one was chosen."""
         wordpress = WordPress(self._hub)
-        if wordpress.site is None or self._hub.request.site is not None:
+        if wordpress.site is None or self._hub.overrides.site is not None:
             yield from self._one_site(fix)
             return
         sites = wordpress.sites()
@@ -94,7 +94,7 @@ class Doctor:
 
     def _work(self, fix: bool) -> Iterator[Check]:
         def look(unit: Unit) -> list[Check]:
-            work = self._inspect(unit)
+            work = self._work_checks(unit)
             exposed = (*work.declared_on_php_queues(), *work.pending_on_php_queues())
             return [
                 *or_ok(
@@ -119,8 +119,8 @@ class Doctor:
         ]
         yield from self._hub.runtime.read(lambda unit: [_for_site(unit, each) for each in look(unit)])
 
-    def _inspect(self, unit: Unit) -> Work:
-        return Work(unit, is_wordpress=bool(self._hub.configuration.site))
+    def _work_checks(self, unit: Unit) -> WorkChecks:
+        return WorkChecks(unit, is_wordpress=bool(self._hub.configuration.site))
 
 
 def _for_site(unit: Unit, check: Check) -> Check:

@@ -23,7 +23,7 @@ _PHP_PATIENCE = timedelta(minutes=10)
 """PHP workers leave no trace while idle, so only a long wait shows that none is there."""
 
 
-class Work:
+class WorkChecks:
     def __init__(self, unit: Unit, *, is_wordpress: bool) -> None:
         self._unit = unit
         self._own = describe(unit.registry, unit.settings)

@@ -33,7 +33,7 @@ class FailedItems:
 
 
 @dataclass(frozen=True)
-class Children:
+class ChildRuns:
     rows: list[Row]
     """The failed ones first, and then the newest. A started run's row has its `item`."""
     statuses: Counter[str]
@@ -52,7 +52,7 @@ def _first_failures(unit: Unit, run: Run, items: Items) -> list[FailedItem]:
     return items.failed_items(indexes, stored)
 
 
-def children(unit: Unit, run: Run) -> Children:
+def children(unit: Unit, run: Run) -> ChildRuns:
     """Runs that it has run, started or waits for. A started run has no parent in its row."""
     by_step: dict[int, list[int]] = {}
     items: dict[int, Item] = {}
@@ -73,7 +73,7 @@ def children(unit: Unit, run: Run) -> Children:
         return statuses[run_id] != "failed", -run_id
 
     rows = listings.run_lines(unit, pages.runs(unit.tx, sorted(statuses, key=rank)[:MOST_LISTED], MOST_LISTED))
-    return Children(
+    return ChildRuns(
         sorted((row | {"item": items.get(row["id"])} for row in rows), key=lambda row: rank(row["id"])),
         Counter(statuses.values()),
         Counter({step: sum(statuses.get(each) == "failed" for each in ids) for step, ids in by_step.items()}),

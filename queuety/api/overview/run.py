@@ -38,7 +38,7 @@ class StepView(NamedTuple):
     """Of its items or child runs."""
 
 
-class Budget(NamedTuple):
+class LimitView(NamedTuple):
     name: str
     used: int
     limit: int
@@ -48,11 +48,11 @@ class Budget(NamedTuple):
 class RunView:
     run: WorkflowRun
     steps: list[StepView]
-    budgets: list[Budget]
+    budgets: list[LimitView]
     gate: inbox.Card | None
     can_retry: bool
     parent_id: int | None
-    children: failures.Children
+    children: failures.ChildRuns
     failed_items: failures.FailedItems
     artifacts: list[Row]
 
@@ -106,10 +106,10 @@ def _short_name(handler: str) -> str:
     return "" if "," in handler else handler.replace("\\", ".").rpartition(".")[2]
 
 
-def _budgets(run: Run, report: dict[str, int]) -> list[Budget]:
+def _budgets(run: Run, report: dict[str, int]) -> list[LimitView]:
     used = {limit: report.get(counter, 0) for limit, counter in _USAGE.items()}
     used["max_for_each_items"] = max((_items(run, step) for step in run.steps()), default=0)
-    return [Budget(name, amount, report[name]) for name, amount in used.items() if name in report]
+    return [LimitView(name, amount, report[name]) for name, amount in used.items() if name in report]
 
 
 def _items(run: Run, step: Step) -> int:
