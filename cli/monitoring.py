@@ -96,7 +96,7 @@ def start_logging(level: int) -> None:
 
 
 class LoggingCommand(click.Command):
-    """Heeds `--log-format` from the start, so that a bad flag or a broken app is reported in that format too."""
+    """Applies `--log-format` before parsing, so that a bad flag or a broken app is reported in that format too."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         probe = log_format(click.Command(None, add_help_option=False))
@@ -125,14 +125,14 @@ def _early_lines_as_json() -> Iterator[None]:
 
 
 class Printer(NamedTuple):
-    """How a worker's own lines get out: as text for people, or through the log so that they are JSON too."""
+    """Prints a worker's own messages: as plain text, or through the log so that they are JSON too."""
 
     say: Callable[[str], object] = say
     warn: Callable[[str], object] = warn
     success: Callable[[str], object] = success
 
 
-def start_log(level: int, form: str) -> Printer:
+def start_worker_log(level: int, form: str) -> Printer:
     start_logging(level)
     if form != "json":
         return Printer()

@@ -1,4 +1,4 @@
-"""Kinds of argument that several commands take."""
+"""Arguments and options that several commands take."""
 
 import getpass
 from collections.abc import Callable

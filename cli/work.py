@@ -71,10 +71,10 @@ def work(
     if reload and not reloading.follow_supervisor():
         stopping = threading.Event()
         with on_stop_signals(stopping.set):
-            reloading.supervise(source_folders(), monitoring.start_log(level, log_format), stopping)
+            reloading.supervise(source_folders(), monitoring.start_worker_log(level, log_format), stopping)
         return
     app = load_app()
-    printer = monitoring.start_log(level, log_format)
+    printer = monitoring.start_worker_log(level, log_format)
     options["on_result"] = monitoring.start_metrics(app, metrics_host, metrics_port)
     try:
         worker = (app.wordpress if all_sites else app).worker(queue, **options)

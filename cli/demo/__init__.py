@@ -21,7 +21,7 @@ from . import pipeline, texts
 
 _BAR_WIDTH = 16
 _NAME_WIDTH = 30
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 @click.command(cls=AppCommand)
@@ -37,10 +37,10 @@ def demo(given: Queuety, folder: Path | None) -> None:
     # An app of its own, so that none of the user's middleware or hooks runs.
     chosen = given.configuration
     with closing(Queuety(chosen.database, prefix=chosen.prefix, settings=chosen.settings)) as app:
-        _tell_story(app, folder)
+        _run_demo(app, folder)
 
 
-def _tell_story(app: Queuety, folder: Path) -> None:
+def _run_demo(app: Queuety, folder: Path) -> None:
     began = time.monotonic()
     app.install()
     _heading(f"A workflow on {app.configuration.address}")
@@ -88,12 +88,12 @@ def _tell_story(app: Queuety, folder: Path) -> None:
 
 
 def _work(app: Queuety, run_id: int, *, until: WorkflowStatus) -> WorkflowRun:
-    def tell(job: JobReport) -> None:
+    def show(job: JobReport) -> None:
         if job.workflow_id == run_id:
             handler = job.handler.removeprefix("__queuety_")
             _note(f"job #{job.job_id:<4} {handler:<16} {job.outcome} in {job.seconds * 1000:.0f} ms", dim=True)
 
-    worker, deadline = app.worker(pipeline.QUEUE, on_result=tell), time.monotonic() + _PATIENCE
+    worker, deadline = app.worker(pipeline.QUEUE, on_result=show), time.monotonic() + _TIMEOUT_SECONDS
     while True:
         worker.flush()
         if worker.was_stopped:

@@ -19,7 +19,7 @@ PRICE, HIGHEST_PRICE = "0.01", "0.02"
 """In dollars for each file, as if a model read it."""
 
 _WORD = re.compile(r"[^\W\d_]+")
-_DULL = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         "also been class dict each else false from have import into list more none only return self some than that "
@@ -36,8 +36,8 @@ def plan(state: State) -> State:
 def analyse(state: State, name: str) -> State:
     text = texts.read(texts.to_path(state["folder"]) / texts.to_path(name))
     words = _WORD.findall(text.lower())
-    telling = Counter(word for word in words if 4 <= len(word) <= 20 and word not in _DULL)
-    about = ", ".join(word for word, _ in telling.most_common(3))
+    keywords = Counter(word for word in words if 4 <= len(word) <= 20 and word not in _STOP_WORDS)
+    about = ", ".join(word for word, _ in keywords.most_common(3))
     current().spend(usd=PRICE)
     return {"file": name, "lines": len(text.splitlines()), "words": len(words), "about": about}
 

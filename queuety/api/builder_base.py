@@ -89,7 +89,7 @@ class BuilderBase:
         return self._with(caps=Caps({**own.max_spend, **given.max_spend}, own.asks or given.asks, own.charge_to))
 
     def charge_to(self, budget: str) -> Self:
-        """Also charge all that to a named budget. Work that does not fit waits until that is raised or renewed."""
+        """Also charge the run's spending to a named budget. Work that does not fit waits for a raise or a renewal."""
         own = self._workflow.caps
         return self._with(caps=own._replace(charge_to=tuple(dict.fromkeys([*own.charge_to, budget_name(budget)]))))
 
@@ -174,7 +174,7 @@ class BuilderBase:
 
     @property
     def _index(self) -> int:
-        """That of the step being added."""
+        """The index of the step being added."""
         return len(self._workflow.steps)
 
     def _add(self, step: Step, name: str | None, default_name: str, given: Mapping[str, Any]) -> Self:
@@ -190,7 +190,7 @@ class BuilderBase:
     def _handler(
         self, handler: Named, kind: HandlerKind, arguments: signatures.Arguments = ()
     ) -> tuple[str, JobOptions]:
-        """Its name and its declared options. Those are stored with the step, as PHP has no other way to see them."""
+        """A handler's name and declared options. The step stores those options, as PHP has no other way to see them."""
         if isinstance(handler, str):
             return limits.text(handler, "handler's name", limits.NAME), NO_OPTIONS
         found = self._hub.registry.adopt(handler, kind)

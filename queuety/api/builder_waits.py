@@ -191,8 +191,8 @@ class WaitSteps(BuilderBase):
             gate=gate,
             outcomes=dict(zip(names, ("approved", "rejected"), strict=True)) if gate == "decision" else {},
             fields=fields,
-            **_expiry(rest),
-            **(_card(rest) if gate else {}),
+            **_pop_expiry(rest),
+            **(_pop_title_and_show(rest) if gate else {}),
         )
         return self._add(step, name, default[: limits.KEY], rest)
 
@@ -223,13 +223,12 @@ class WaitSteps(BuilderBase):
             mode=choice(mode, ("all", "any", "quorum"), "mode"),
             quorum=limits.whole(quorum, "quorum", 1) if mode == "quorum" else None,
             result_key=optional_key(result_key, "result_key"),
-            **_expiry(options),
+            **_pop_expiry(options),
         )
         return self._unused_quorum(mode, quorum)._add(step, name, default, options)
 
 
-def _expiry(options: dict[str, Any]) -> dict[str, Any]:
-    """Takes these out of `options`."""
+def _pop_expiry(options: dict[str, Any]) -> dict[str, Any]:
     length, target = options.pop("expires_in", None), options.pop("on_expiry", None)
     seconds = None if length is None else limits.seconds(length, "expires_in")
     if seconds == 0:
@@ -242,8 +241,7 @@ def _expiry(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _card(options: dict[str, Any]) -> dict[str, Any]:
-    """Takes these out of `options`."""
+def _pop_title_and_show(options: dict[str, Any]) -> dict[str, Any]:
     title, show = options.pop("title", None), options.pop("show", None) or ()
     if not isinstance(show, (list, tuple)):
         raise InvalidArgument(f"show must be a list of keys of the state, not {show!r:.40}.")

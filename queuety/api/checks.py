@@ -25,7 +25,7 @@ def optional_id(value: object) -> int | None:
 
 
 def wait_seconds(timeout: object) -> float:
-    """How long a caller is willing to wait."""
+    """A caller's `timeout` in seconds, which is infinite for None."""
     limit = math.inf if timeout is None else timeout
     if not isinstance(limit, (int, float)) or not limit >= 0:
         raise InvalidArgument(f"timeout must be a number of seconds, or None for no limit, not {timeout!r:.40}.")
@@ -33,7 +33,7 @@ def wait_seconds(timeout: object) -> float:
 
 
 def optional_name(value: object, what: str) -> str | None:
-    """Text to search for. A server would compare anything else loosely, and find the wrong rows or none."""
+    """Check that a filter is text. A server would compare anything else loosely, and find the wrong rows or none."""
     if value is not None and not isinstance(value, str):
         raise InvalidArgument(f"The {what} must be text, not {type(value).__name__}.")
     return value

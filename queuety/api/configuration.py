@@ -1,4 +1,4 @@
-"""Works out which database, tables and settings an app uses. Code outranks the environment, and that a site."""
+"""Which database, tables and settings an app uses. Code outranks the environment, which outranks wp-config.php."""
 
 import math
 import os
@@ -29,7 +29,7 @@ _SWITCHES = {"1": True, "true": True, "on": True, "0": False, "false": False, "o
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the code and the flags have asked for. None leaves it open."""
+    """What the code and the flags have set. None means not set."""
 
     database: "str | Engine | None" = field(default=None, repr=False)
     prefix: str | None = None
@@ -37,9 +37,9 @@ class Overrides:
     site: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
     has_no_site: bool = False
-    """Not even the one that the environment names."""
+    """Whether to ignore QUEUETY_WP_CONFIG."""
     framework: Framework | None = None
-    """Has the database, unless one is named."""
+    """Supplies the database, unless `database` or `wp_config` is set."""
 
     @property
     def is_strict(self) -> bool:

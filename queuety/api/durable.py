@@ -33,7 +33,7 @@ from .workflows import Workflows
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_CRASHES = 3
+_OWN_ATTEMPTS = 3
 """The attempts of the function's own job. An error of the function is final, so only crashes use them up."""
 
 _SETTERS = {"queue": "on_queue", "priority": "with_priority", "max_spend": "max_spend", "charge_to": "charge_to"} | {
@@ -175,7 +175,7 @@ def _builder(hub: Hub, name: str, settings: Mapping[str, Any]) -> WorkflowBuilde
             raise InvalidArgument('max_spend takes amounts by unit, as {"usd": "2.50"}.')
         given["max_spend"] = {"on_exhausted": on_exhausted or "fail", **given["max_spend"]}
     own = {"queue": given.get("queue"), "timeout": given.pop("timeout", None)}
-    step = Durable(handler=name, options=JobOptions(workflow_definition.APP_QUEUE, None, _CRASHES, cost_units=0))
+    step = Durable(handler=name, options=JobOptions(workflow_definition.APP_QUEUE, None, _OWN_ATTEMPTS, cost_units=0))
     builder = WorkflowBuilder(hub, name)._add(step, None, name[: limits.KEY], own)
     if given.keys() & PARTITION_KEYS:
         template, most = (given.pop(key, None) for key in PARTITION_KEYS)

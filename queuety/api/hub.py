@@ -31,14 +31,14 @@ class Hub:
         return hub
 
     def serving(self, number: int) -> "Hub":
-        """`on_site`, for a worker. It is closed with this hub."""
+        """Like `on_site`, but kept for the site's worker, and closed with this hub."""
         with self._lock:
             if number not in self._sites:
                 self._sites[number] = self.on_site(number)
             return self._sites[number]
 
-    def _site_at_work(self) -> "Hub | None":
-        """In a handler that runs for a site that is served, the app means that site."""
+    def _current_site(self) -> "Hub | None":
+        """The hub of the site whose job is calling, if any. Inside that job, the app uses that site's tables."""
         runtime = getattr(current_call.get(None), "_runtime", None)
         return next((hub for hub in list(self._sites.values()) if runtime and hub._runtime is runtime), None)
 
@@ -52,7 +52,7 @@ class Hub:
 
     @property
     def configuration(self) -> Configuration:
-        if self._sites and (site := self._site_at_work()):
+        if self._sites and (site := self._current_site()):
             return site.configuration
         with self._lock:
             if self._configuration is None:
@@ -61,7 +61,7 @@ class Hub:
 
     @property
     def runtime(self) -> Runtime:
-        if self._sites and (site := self._site_at_work()):
+        if self._sites and (site := self._current_site()):
             return site.runtime
         if runtime := self._runtime:
             return runtime
@@ -72,7 +72,7 @@ class Hub:
 
     @property
     def worker_runtime(self) -> Runtime:
-        """What a worker writes for a handler, such as its spending, stays out of the framework's transactions."""
+        """A runtime that never joins the framework's transactions, so a handler's rollback keeps its spending."""
         if self.configuration.framework is None:
             return self.runtime
         with self._lock:
@@ -87,15 +87,15 @@ class Hub:
         return Runtime(database, self.registry, chosen.settings, TASK_HANDLERS)
 
     def watch(self) -> Watch:
-        """Enter it around the checking and encoding of what a caller passes."""
+        """A context that collects the likely mistakes in what a caller passes."""
         return Watch(self.registry, self.runtime.settings.strict)
 
     def watch_definition(self) -> Watch:
-        """Definitions are built on import, before the database has been chosen."""
+        """Like `watch`, but needs no runtime: definitions are built on import, before the database is chosen."""
         return Watch(self.registry, self.overrides.is_strict)
 
     def warn(self, message: str) -> str:
-        """For a mistake in a definition."""
+        """Report a likely mistake in a definition, and return the message."""
         self.watch_definition().add(message)
         return message
 

@@ -1,4 +1,4 @@
-"""`app.jobs`: dispatching, inspecting and steering jobs and their queues."""
+"""`app.jobs`: dispatching, inspecting and controlling jobs and their queues."""
 
 import builtins
 from collections.abc import Iterable, Mapping

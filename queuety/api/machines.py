@@ -1,4 +1,4 @@
-"""`app.machines`: sending events to state machines, inspecting and steering them."""
+"""`app.machines`: sending events to state machines, inspecting and controlling them."""
 
 import builtins
 from collections.abc import Mapping

@@ -74,7 +74,7 @@ def serving(app: Queuety, host: str, port: int) -> Iterator[Listener]:
     with server, ExitStack() as stack:
         stack.callback(server.shutdown)
         if hasattr(os, "fork"):
-            # Or a worker that outlives its pool would keep the next one from the port.
+            # Otherwise a worker that outlives its pool would hold the port, and the next pool could not listen.
             os.register_at_fork(after_in_child=server.socket.close)
             stack.enter_context(attempts.receiving())
         yield attempts.report

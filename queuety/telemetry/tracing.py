@@ -25,7 +25,7 @@ class OpenTelemetry:
     ) -> dict[str, str]:
         attributes = _messaging("dispatch", "send", queue)
         span = self._tracer.start_span(f"dispatch {name}", _context(parent), SpanKind.PRODUCER, attributes)
-        # So no exporter runs inside the transaction, and one that is tried again leaves no span.
+        # It ends after the commit, so no exporter runs inside the transaction, and a rollback leaves no span.
         on_commit.append(span.end)
         carrier: dict[str, str] = {}
         _W3C.inject(carrier, trace.set_span_in_context(span))
@@ -70,7 +70,7 @@ def _messaging(name: str, operation: str, queue: str) -> dict[str, str | int]:
 
 
 def _context(stored: Any) -> Context | None:
-    """None, which means the caller's own, for anything but a context that `dispatching` made."""
+    """The context that `dispatching` stored. Anything else gives None, which selects the current context."""
     if not isinstance(stored, dict):
         return None
     return _W3C.extract({key: value for key, value in stored.items() if isinstance(value, str)})

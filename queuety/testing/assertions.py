@@ -14,7 +14,7 @@ _SHOWN = 20
 
 
 class Assertions:
-    """They see every row of the database, whether or not it has run."""
+    """The assertions cover every job and run in the database, whether or not it has run."""
 
     def __init__(self, app: Queuety) -> None:
         self.app = app

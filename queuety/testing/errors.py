@@ -1,4 +1,4 @@
-"""Brings the first error of the work that a sandbox runs into the test."""
+"""Raises in the test the first error of the work that a sandbox runs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -38,6 +38,6 @@ def isolated(app: Queuety | None = None, *, database: str | Engine | None = None
 
 
 def _queue_of_site(own: Overrides) -> dict[str, str]:
-    """A site's wp-config.php is not read, as tests seldom have it. But its app's jobs keep to their queue."""
+    """A site's wp-config.php is not read, as tests seldom have it. Its default queue still applies."""
     on_site = own.wp_config is not None and "QUEUETY_DEFAULT_QUEUE" not in os.environ
     return {"default_queue": "python"} if on_site else {}

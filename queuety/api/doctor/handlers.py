@@ -1,4 +1,4 @@
-"""Checks that the app has the handlers that unfinished runs, machines and schedules will come to."""
+"""Checks that the app has the handlers that unfinished runs, machines and schedules still need."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +25,7 @@ _MOST_REPORTED = 20
 
 
 def missing(unit: Unit, languages: Languages) -> Iterator[Check]:
-    """With no app, the handlers of the running workers stand for it."""
+    """Without an app, it checks against the handlers of the running workers."""
     own = {handler.name for handler in unit.registry}
     if not (known := own or languages.served):
         yield Check("handlers", "ok", "Not checked, since there is no --app and no running worker.")

@@ -19,7 +19,7 @@ from .check import Check, some
 
 _MOST_GROUPS = 1000
 _MOST_RUNS = 200
-_PHP_PATIENCE = timedelta(minutes=10)
+_LONGEST_PHP_WAIT = timedelta(minutes=10)
 """PHP workers leave no trace while idle, so only a long wait shows that none is there."""
 
 
@@ -51,7 +51,7 @@ class WorkChecks:
             elif not self.languages.is_for_php(queue, handler):
                 advice = f"Start `queuety work --queue {shlex.quote(queue)}` with an --app that has the handler."
                 yield Check("workers", "warning", f"{what}, and no worker serves that.", advice)
-            elif waited > _PHP_PATIENCE or (queue != UNROUTED and self.languages.is_pythons_queue(queue)):
+            elif waited > _LONGEST_PHP_WAIT or (queue != UNROUTED and self.languages.is_pythons_queue(queue)):
                 problem = f"{what}. No Python worker has the handler, and PHP has left it for {span(waited)}."
                 yield Check("workers", "warning", problem, self.languages.advice_for_php_job(queue, handler))
         if idle := {each.name for each in self._own} - self.languages.served - waiting:

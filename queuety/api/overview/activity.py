@@ -1,6 +1,6 @@
 """How many attempts ended, and how, over time.
 
-The log has no index on event and time together. So each stretch of time becomes a range of ids, which the index
+The log has no index on event and time together. So each time interval becomes a range of ids, which the index
 on the event does serve. A range that lies in the past is counted once, and remembered.
 """
 
@@ -36,7 +36,7 @@ class Activity:
         self._firsts: dict[datetime, int] = {}
 
     def buckets(self, unit: Unit, seconds: int, count: int) -> list[Bucket]:
-        """The last `count` stretches of so many seconds, oldest first. The last is still going on."""
+        """The last `count` intervals of `seconds` each, oldest first. The last has not ended yet."""
         tx, width = unit.tx, timedelta(seconds=seconds)
         latest = unit.now - timedelta(seconds=int(clock.unix(unit.now)) % seconds)
         starts = [latest - width * back for back in range(count)]

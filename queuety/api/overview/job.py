@@ -15,7 +15,7 @@ from ...values.statuses import JobStatus
 @dataclass(frozen=True)
 class JobView:
     line: Row
-    """As a listing has it."""
+    """The job's row in a listing."""
     explanation: str | None
     """What an open job is waiting for."""
 

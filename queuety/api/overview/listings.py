@@ -64,7 +64,7 @@ def runs(
 
 
 def run_lines(unit: Unit, rows: list[Row]) -> list[Row]:
-    """Adds what the state tells, unless that is too large for a listing."""
+    """Adds each run's key, and its version and step name unless its state is too large for a listing."""
     keys, lines = pages.run_keys(unit.tx, [row["id"] for row in rows]), []
     for row in rows:
         run = unit.runs.of_row(row | {"state": row["state"] or "{}"})

@@ -1,4 +1,4 @@
-"""How much work there is, and who is there to do it."""
+"""Counts of jobs and runs, the live workers, and the health check."""
 
 import json
 import socket
@@ -139,5 +139,5 @@ def health(app: App, *, worker: bool = False) -> dict[str, object]:
 
 
 def _by_key(names: list[str]) -> dict[str, str]:
-    """The tables take `Mail` and `mail` for one queue."""
+    """By lower-case name, since the tables compare queue names without regard to case."""
     return {name.lower(): name for name in names}

@@ -1,4 +1,4 @@
-"""Pages by id, newest first. A search that no index serves looks for a while, and says how far it got."""
+"""Pages by id, newest first. A search that no index serves stops at a time limit, with a cursor to go on from."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -35,7 +35,7 @@ def search(
     before: int | None,
     size: int = PAGE_SIZE,
 ) -> Page[Row]:
-    """`candidates(before, limit)` gives ids, and `matching(ids, limit)` the rows among them. Both go downwards."""
+    """`candidates(before, limit)` gives ids, and `matching(ids, limit)` the rows among them. Both are newest first."""
     began, cursor, step = clock.monotonic(), limits.ID if before is None else before, size + 1
     found: list[Row] = []
     while True:

@@ -25,7 +25,7 @@ class Question(NamedTuple):
     least: dict[str, Decimal]
     """For each unit that is short, the limit under which the next call would just fit."""
     cancels: int
-    """The run itself, or if that has ended, an independent run below it that waits."""
+    """The run to cancel on a refusal: this one or, if it has ended, an independent run below it that waits."""
 
 
 class RunSpend(NamedTuple):

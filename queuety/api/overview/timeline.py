@@ -17,7 +17,7 @@ _EVENTS_PER_PAGE = 30
 
 
 def of_run(unit: Unit, run_id: int, before: int | None) -> Page[Row]:
-    """Between the events are entries with an `action`: who answered or steered the run."""
+    """Between the events are entries with an `action`: an answer, retry, pause or the like."""
     page = search(partial(pages.event_ids, unit.tx, run_id), partial(pages.events, unit.tx), before, _EVENTS_PER_PAGE)
     store.texts.expand(unit.tx, run_id, list(page.items), pages.LONGEST_TEXT)
     actions = store.actions.of_run(unit.tx, run_id, page.next or 0, (before or limits.ID) - 1)
@@ -27,7 +27,7 @@ def of_run(unit: Unit, run_id: int, before: int | None) -> Page[Row]:
 
 
 def of_flow(unit: Unit, run_id: int) -> Page[Row]:
-    """A flow has visits in place of events, so this is only who steered it."""
+    """A flow has visits in place of events, so its timeline has only actions, such as a retry."""
     return Page([_action_entry(each) for each in reversed(store.actions.of_run(unit.tx, run_id))])
 
 
