@@ -8,6 +8,7 @@ import click
 from queuety import JobStatus, NotFound, Priority, Queuety
 from queuety.api.overview import job as job_view
 from queuety.api.overview import read
+from queuety.runtime.jobs.explain import allowed_attempts
 from queuety.values import limits
 
 from .loading import AppCommand, app_name
@@ -74,7 +75,7 @@ def inspect(app: Queuety, job_id: int, form: str) -> None:
         "Queue:": job.queue,
         "Status:": job.status,
         "Priority:": job.priority,
-        "Attempts:": f"{job.attempts}/{job.max_attempts}",
+        "Attempts:": f"{job.attempts}/{allowed_attempts(vars(job))}",
         "Created:": job.created_at,
         "Available at:": job.available_at,
         "Reserved at:": job.reserved_at,

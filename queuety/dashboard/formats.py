@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ..api.overview.load import Count
+from ..runtime.jobs.explain import allowed_attempts
 from ..values import clock
 
 _OWN_HANDLER = re.compile(r"\b__queuety_(\w+)")
@@ -75,8 +76,7 @@ def handler(text: str) -> str:
 
 
 def attempts(job: Any) -> str:
-    """A retry by hand grants an attempt past the job's limit, and leaves that limit as it is."""
-    return f"{job['attempts']} of {max(job['max_attempts'], job['attempts'] + (job['status'] == 'pending'))}"
+    return f"{job['attempts']} of {allowed_attempts(job)}"
 
 
 def without_commands(text: str, commands: Collection[str]) -> str:

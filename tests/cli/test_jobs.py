@@ -58,6 +58,19 @@ def test_inspect_has_the_plugins_lines(cli):
     assert "\tburied\t" in history
 
 
+def test_inspect_counts_the_attempt_that_a_retry_grants(cli):
+    def attempts():
+        return re.search(r"Attempts: +(.*)", cli("inspect", 1).stdout)[1]
+
+    cli("dispatch", "shop.explode", '--payload={"message": "no"}')
+    cli("flush")
+    cli("retry", 1)
+    assert attempts() == "1/2"
+    cli("flush")
+    assert attempts() == "2/2"
+    assert cli.json("inspect", 1)["max_attempts"] == 1
+
+
 def test_steering_a_job(cli, app):
     cli("dispatch", "shop.mail", TO)
     for words, status in ((["bury", 1], "buried"), (["retry", 1], "pending"), (["bury", 1], "buried")):

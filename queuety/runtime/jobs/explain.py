@@ -1,6 +1,8 @@
 """Answers "what is this job waiting for?" in a sentence or two."""
 
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 from ... import store
 from ...engine.registry import RESERVED_PREFIX
@@ -18,6 +20,11 @@ from ..languages import Languages
 def explain_job(unit: Unit, job: Row, run: Run | None) -> str:
     """For a job that is pending or processing, and the run that it is part of."""
     return _claimed(unit, job) if job["status"] == JobStatus.PROCESSING else _queued(unit, run, job)
+
+
+def allowed_attempts(job: Mapping[str, Any]) -> int:
+    """The limit to show. A retry by hand or the handler's own limit can allow more than the row's `max_attempts`."""
+    return int(max(job["max_attempts"], job["attempts"] + (job["status"] == JobStatus.PENDING)))
 
 
 def _claimed(unit: Unit, job: Row) -> str:
@@ -43,7 +50,7 @@ def _queued(unit: Unit, run: Run | None, job: Row) -> str:
     if job["available_at"] > unit.now:
         when = f"in {span(job['available_at'] - unit.now)}, at {job['available_at']} UTC"
         if error := job["attempts"] and store.history.last_error(unit.tx, job["id"]):
-            failed = f"failed attempt {job['attempts']} of {job['max_attempts']}"
+            failed = f"failed attempt {job['attempts']} of {allowed_attempts(job)}"
             return f"{what} {failed}, and will be retried {when}. Last error: {error}"
         if run and run.is_durable and job["handler"] in run.step.handlers():
             return f"Its sleep ends {when}."
