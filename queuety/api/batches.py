@@ -16,7 +16,7 @@ from ..values.options import JobOptions
 from ..worker.purge import OnProgress, purge
 from . import dropped_builder, hints
 from .checks import GivenCall, members, optional_id, row_id
-from .hub import Hub
+from .hub import Hub, Namespace
 from .twins import twin
 
 GivenHook = Callable[..., Any] | str
@@ -114,16 +114,13 @@ class BatchBuilder(_Builder):
         return self._with(_options={**self._options, key: value})
 
 
-class Batches:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Batches(Namespace):
     def create(self, jobs: Iterable[GivenCall]) -> BatchBuilder:
         """Begin a batch. Nothing is stored until its `dispatch`."""
         return BatchBuilder(self._hub, members(self._hub, jobs, "batch"))
 
     def get(self, batch_id: int) -> Batch | None:
-        row = self._hub.runtime.db.read(lambda tx: store.batches.get(tx, row_id(batch_id)))
+        row = self._runtime.db.read(lambda tx: store.batches.get(tx, row_id(batch_id)))
         return None if row is None else Batch.from_row(row)
 
     get_async = twin(get)
@@ -134,16 +131,16 @@ class Batches:
         Refuses if this process lacks that callback. With `force`, it is left to a worker that has it.
         """
         checked = row_id(batch_id)
-        return self._hub.runtime.transact(lambda unit: unit.batches.require(checked).cancel(unit.ctx, force=force))
+        return self._runtime.transact(lambda unit: unit.batches.require(checked).cancel(unit.ctx, force=force))
 
     cancel_async = twin(cancel)
 
     def purge(self, older_than_days: int | None = None, *, on_progress: OnProgress | None = None) -> int:
         """Delete old finished batches that have no open job and owe no callback, and return how many."""
-        return purge(self._hub.runtime, retention.BATCHES, older_than_days, on_progress)
+        return purge(self._runtime, retention.BATCHES, older_than_days, on_progress)
 
     def list(self, *, before: int | None = None, limit: int = 50) -> builtins.list[Batch]:
         """The newest batches, or those older than the id `before`."""
         most = limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.batches.newest(tx, optional_id(before), most))
+        rows = self._runtime.db.read(lambda tx: store.batches.newest(tx, optional_id(before), most))
         return [Batch.from_row(row) for row in rows]

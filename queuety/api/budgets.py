@@ -8,14 +8,11 @@ from ..runtime.budgets import Budget
 from ..values import amounts
 from ..values.errors import InvalidArgument
 from ..values.spending import Period, budget_name
-from .hub import Hub
+from .hub import Namespace
 from .twins import twin
 
 
-class Budgets:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Budgets(Namespace):
     def set(self, name: str, /, *, per: Period | None = None, **limits: Decimal | float | str) -> None:
         """Create a budget, or replace its limits and period. What it has spent stays. Periods are in UTC."""
         name, most = budget_name(name), amounts.checked(limits, "the budget")

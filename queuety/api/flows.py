@@ -33,17 +33,14 @@ from ..worker.claimer import Focus
 from ..worker.worker import Worker
 from . import hints
 from .checks import member, optional_id, person, row_id, without_none
-from .hub import Hub
+from .hub import Namespace
 from .twins import twin
 
 Source = Mapping[str, Any] | PathLike[str] | str
 """A document, the path of a JSON or YAML file that holds one, or the name of a registered flow."""
 
 
-class Flows:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Flows(Namespace):
     def register(self, flow: Source, *, queue: str | None = None) -> str:
         """Make a flow known to this process by its `name`, and return that.
 
@@ -84,7 +81,7 @@ class Flows:
         connection: hints.Connection | None = None,
     ) -> int:
         """Start a run for a worker to pick up, and return its id. `input` is laid over the flow's variables."""
-        compiled, runtime = self._compiled(flow), self._hub.runtime
+        compiled, runtime = self._compiled(flow), self._runtime
         with self._hub.watch() as watch:
             values = {} if input is None else typed.plain(input, "input")
             variables = start.variables(compiled, values)
@@ -138,13 +135,13 @@ class Flows:
 
     def inspect(self, run_id: int) -> FlowRun:
         """A run with its visits and notices."""
-        return self._hub.runtime.read(lambda unit: detail.describe(unit, row_id(run_id)))
+        return self._runtime.read(lambda unit: detail.describe(unit, row_id(run_id)))
 
     inspect_async = twin(inspect)
 
     def document(self, run_id: int) -> dict[str, Any]:
         """The document that a run started with, its layout included."""
-        return self._hub.runtime.read(lambda unit: detail.document(unit, row_id(run_id)))
+        return self._runtime.read(lambda unit: detail.document(unit, row_id(run_id)))
 
     def list(
         self,
@@ -157,7 +154,7 @@ class Flows:
         """Runs, newest first. `before` is the id to go on from."""
         filters = without_none(status=status and member(WorkflowStatus, status), name=name)
         page = optional_id(before), limits.whole(limit, "limit", 1)
-        return self._hub.runtime.read(
+        return self._runtime.read(
             lambda unit: [detail.summary(unit, row) for row in store.flows.runs(unit.tx, filters, *page)]
         )
 
@@ -183,7 +180,7 @@ class Flows:
             detail.row_of(unit, row_id(run_id))
             raising.retry(unit, run_id, raised, person(by), Caps.checked(max_spend).max_spend)
 
-        self._hub.runtime.transact(retry)
+        self._runtime.transact(retry)
 
     retry_async = twin(retry)
 
@@ -194,7 +191,7 @@ class Flows:
             detail.row_of(unit, row_id(run_id))
             control.cancel(unit, run_id, reason, force=False, by=person(by))
 
-        self._hub.runtime.transact(cancel)
+        self._runtime.transact(cancel)
 
     cancel_async = twin(cancel)
 

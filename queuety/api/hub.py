@@ -109,6 +109,17 @@ class Hub:
                 self._sites.popitem()[1].close()
 
 
+class Namespace:
+    """A part of an app's interface, such as `app.jobs`."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+
+    @property
+    def _runtime(self) -> Runtime:
+        return self._hub.runtime
+
+
 class App(Protocol):
     """What this package needs of `Queuety`, which imports it."""
 

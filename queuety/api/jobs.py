@@ -35,7 +35,7 @@ from .checks import (
     wait_seconds,
     without_none,
 )
-from .hub import Hub
+from .hub import Namespace
 from .job_function import DispatchOptions, NamedJob
 from .twins import twin
 
@@ -49,10 +49,7 @@ class JobCounts:
     buried: int = 0
 
 
-class Jobs:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Jobs(Namespace):
     def dispatch(
         self, handler: str, payload: Mapping[str, Any] | None = None, **options: Unpack[DispatchOptions]
     ) -> int:
@@ -68,7 +65,7 @@ class Jobs:
     ) -> builtins.list[int]:
         """Queue all of these jobs or none, and return their ids in order."""
         checked = to_calls(self._hub, calls)
-        return self._hub.runtime.transact(lambda unit: dispatch(unit, checked), connection) if checked else []
+        return self._runtime.transact(lambda unit: dispatch(unit, checked), connection) if checked else []
 
     dispatch_many_async = twin(dispatch_many)
 
@@ -83,19 +80,19 @@ class Jobs:
             refusal = store.refusals.of_job(unit.tx, job_id) if row["status"] == JobStatus.PENDING else None
             return JobInfo.from_row(row | {"explanation": refusal and spend.explain(unit, refusal)})
 
-        return self._hub.runtime.read(read)
+        return self._runtime.read(read)
 
     get_async = twin(get)
 
     def result(self, job_id: int, timeout: float | None = None) -> Any:
         """Wait for a job to end, and return what it returned, as JSON. Raises `JobFailed` if it was buried."""
-        return results.wait(self._hub.runtime, row_id(job_id), wait_seconds(timeout))
+        return results.wait(self._runtime, row_id(job_id), wait_seconds(timeout))
 
     result_async = twin(result)
 
     def stats(self, queue: str | None = None) -> JobCounts:
         name = optional_name(queue, "queue name")
-        return JobCounts(**self._hub.runtime.db.read(lambda tx: store.jobs.counts(tx, name)))
+        return JobCounts(**self._runtime.db.read(lambda tx: store.jobs.counts(tx, name)))
 
     def logs(
         self,
@@ -119,28 +116,28 @@ class Jobs:
         if since and since.tzinfo:
             since = since.astimezone(UTC).replace(tzinfo=None)
         most = limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
+        rows = self._runtime.db.read(lambda tx: store.history.logs(tx, filters, since, most))
         return [LogEntry.from_row(row) for row in rows]
 
     def metrics(self, minutes: int = 60, *, handler: NamedJob | None = None) -> builtins.list[HandlerMetrics]:
         """Figures for each handler that has ended an attempt in the last `minutes`, by name."""
         since = clock.now() - timedelta(minutes=limits.whole(minutes, "minutes", 1, limits.SECONDS // 60))
         name = handler_name(handler) if handler else None
-        return self._hub.runtime.db.read(lambda tx: metrics.by_handler(tx, since, minutes, name))
+        return self._runtime.db.read(lambda tx: metrics.by_handler(tx, since, minutes, name))
 
     def purge(self, older_than_days: int | None = None, *, on_progress: OnProgress | None = None) -> int:
         """Delete old completed jobs that nothing needs, and return how many. The default age is `retention_days`."""
-        count = purge(self._hub.runtime, retention.JOBS, older_than_days, on_progress)
-        purge(self._hub.runtime, retention.RESULTS, older_than_days, None)
+        count = purge(self._runtime, retention.JOBS, older_than_days, on_progress)
+        purge(self._runtime, retention.RESULTS, older_than_days, None)
         return count
 
     def purge_logs(self, older_than_days: int | None = None, *, on_progress: OnProgress | None = None) -> int:
         """Delete old log rows, except those of runs that can still go on, and return how many."""
-        return purge(self._hub.runtime, retention.LOGS, older_than_days, on_progress)
+        return purge(self._runtime, retention.LOGS, older_than_days, on_progress)
 
     def retry(self, job_id: int) -> None:
         """Give a buried job one more attempt, or end a pending one's wait."""
-        self._hub.runtime.transact(partial(intervention.retry, job_id=row_id(job_id)))
+        self._runtime.transact(partial(intervention.retry, job_id=row_id(job_id)))
 
     def retry_buried(
         self, *, handler: NamedJob | None = None, queue: str | None = None, error: str | None = None
@@ -149,42 +146,41 @@ class Jobs:
 
         `handler` and `queue` are full names, and `error` is any part of the message. In each, `*` is any text.
         """
-        return buried.retry(self._hub.runtime, buried.filters(handler, queue, error))
+        return buried.retry(self._runtime, buried.filters(handler, queue, error))
 
     def delete_buried(
         self, *, handler: NamedJob | None = None, queue: str | None = None, error: str | None = None
     ) -> int:
         """Delete the buried jobs that no other job waits for, and return how many. Filters as in `retry_buried`."""
-        return buried.delete(self._hub.runtime, buried.filters(handler, queue, error))
+        return buried.delete(self._runtime, buried.filters(handler, queue, error))
 
     def bury(self, job_id: int, error_message: str = "Buried by hand.", *, force: bool = False) -> None:
         """Give up on an open job, with all that follows from a last failure.
 
         Refuses if that calls for a hook that this process lacks. With `force`, it is left to a worker that has it.
         """
-        self._hub.runtime.transact(lambda unit: intervention.bury(unit, row_id(job_id), str(error_message), force))
+        self._runtime.transact(lambda unit: intervention.bury(unit, row_id(job_id), str(error_message), force))
 
     def delete(self, job_id: int, *, force: bool = False) -> bool:
         """Remove a job, and tell whether there was one. An open job is buried first."""
-        return self._hub.runtime.transact(partial(intervention.delete, job_id=row_id(job_id), force=force))
+        return self._runtime.transact(partial(intervention.delete, job_id=row_id(job_id), force=force))
 
     def recover(self) -> int:
         """Free the jobs of dead workers, PHP's included, and return how many. Workers free Python's by themselves."""
-        runtime = self._hub.runtime
-        return recovery.recover(runtime, [job.id for job in runtime.read(recovery.abandoned)])
+        return recovery.recover(self._runtime, [job.id for job in self._runtime.read(recovery.abandoned)])
 
     def pause(self, queue: str) -> None:
         """Stop workers from taking jobs off a queue. Dispatching to it goes on."""
         name = limits.text(queue, "queue name", limits.QUEUE)
-        self._hub.runtime.transact(lambda unit: store.jobs.pause_queue(unit.tx, name, unit.now))
+        self._runtime.transact(lambda unit: store.jobs.pause_queue(unit.tx, name, unit.now))
 
     def resume(self, queue: str) -> None:
         name = limits.text(queue, "queue name", limits.QUEUE)
-        self._hub.runtime.db.write(lambda tx: store.jobs.resume_queue(tx, name))
+        self._runtime.db.write(lambda tx: store.jobs.resume_queue(tx, name))
 
     def is_paused(self, queue: str) -> bool:
         name = limits.text(queue, "queue name", limits.QUEUE)
-        return self._hub.runtime.db.read(lambda tx: store.jobs.is_paused(tx, name))
+        return self._runtime.db.read(lambda tx: store.jobs.is_paused(tx, name))
 
     def list(
         self,
@@ -197,5 +193,5 @@ class Jobs:
         """The newest jobs, or those older than the id `before`."""
         filters = without_none(queue=optional_name(queue, "queue name"), status=status and member(JobStatus, status))
         most = limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.jobs.newest(tx, filters, optional_id(before), most))
+        rows = self._runtime.db.read(lambda tx: store.jobs.newest(tx, filters, optional_id(before), most))
         return [JobInfo.from_row(row) for row in rows]

@@ -21,14 +21,11 @@ from ..values.machines import Trigger
 from ..values.statuses import MachineStatus
 from . import hints
 from .checks import member, optional_id, optional_name, person, row_id, without_none
-from .hub import Hub
+from .hub import Hub, Namespace
 from .twins import twin
 
 
-class Machines:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Machines(Namespace):
     def dispatch_definition(
         self,
         definition: Mapping[str, Any],
@@ -44,7 +41,7 @@ class Machines:
         check(machine_definition.read(text))
         key = stored.get("idempotency_key") if idempotency_key is None else idempotency_key
         key = None if key is None else limits.text(key, "idempotency key", limits.KEY)
-        return self._hub.runtime.transact(lambda unit: control.start(unit, text, data, key), connection)
+        return self._runtime.transact(lambda unit: control.start(unit, text, data, key), connection)
 
     dispatch_definition_async = twin(dispatch_definition)
 
@@ -63,23 +60,23 @@ class Machines:
         With `keep`, an event that comes during an action is stored, and a worker delivers it afterwards.
         """
         trigger = _trigger(self._hub, event, payload, by)
-        sending.send(self._hub.runtime, row_id(machine_id), trigger, connection, keep=keep)
+        sending.send(self._runtime, row_id(machine_id), trigger, connection, keep=keep)
 
     send_async = twin(send)
 
     def cancel(self, machine_id: int, *, by: str | None = None) -> None:
         """End a machine in the state that it is in. The result of an action that is running is discarded."""
-        self._hub.runtime.transact(partial(control.cancel, machine_id=row_id(machine_id), by=person(by)))
+        self._runtime.transact(partial(control.cancel, machine_id=row_id(machine_id), by=person(by)))
 
     cancel_async = twin(cancel)
 
     def retry(self, machine_id: int, *, by: str | None = None) -> None:
         """Run the action that failed a machine again, with a fresh set of attempts."""
-        self._hub.runtime.transact(partial(control.retry, machine_id=row_id(machine_id), by=person(by)))
+        self._runtime.transact(partial(control.retry, machine_id=row_id(machine_id), by=person(by)))
 
     def status(self, machine_id: int) -> MachineRun | None:
         """A machine as it is now, or None if there is no such machine."""
-        row = self._hub.runtime.db.read(lambda tx: store.machines.get(tx, row_id(machine_id)))
+        row = self._runtime.db.read(lambda tx: store.machines.get(tx, row_id(machine_id)))
         return None if row is None else MachineRun.from_row(row)
 
     status_async = twin(status)
@@ -87,12 +84,12 @@ class Machines:
     def timeline(self, machine_id: int, *, limit: int = 100, offset: int = 0) -> builtins.list[MachineEntry]:
         """A machine's event rows, oldest first."""
         window = row_id(machine_id), limits.whole(limit, "limit", 1), limits.whole(offset, "offset", 0)
-        rows = self._hub.runtime.db.read(lambda tx: store.machines.events_of(tx, *window))
+        rows = self._runtime.db.read(lambda tx: store.machines.events_of(tx, *window))
         return [MachineEntry.from_row(row) for row in rows]
 
     def state_at(self, machine_id: int, event_id: int) -> dict[str, Any] | None:
         """The data as it was after a row of the timeline, or None before the first."""
-        return self._hub.runtime.db.read(lambda tx: control.data_at(tx, row_id(machine_id), row_id(event_id)))
+        return self._runtime.db.read(lambda tx: control.data_at(tx, row_id(machine_id), row_id(event_id)))
 
     def trace(self, machine_id: int) -> MachineTrace:
         def read(tx: Tx) -> MachineTrace:
@@ -101,7 +98,7 @@ class Machines:
             events = store.machines.events_of(tx, machine_id)
             return MachineTrace.from_rows(row, events, *store.machines.jobs_and_logs(tx, machine_id))
 
-        return self._hub.runtime.db.read(read)
+        return self._runtime.db.read(read)
 
     def list(
         self,
@@ -116,7 +113,7 @@ class Machines:
             status=status and member(MachineStatus, status), name=optional_name(name, "machine's name")
         )
         below, most = optional_id(before), limits.whole(limit, "limit", 1)
-        rows = self._hub.runtime.db.read(lambda tx: store.machines.newest(tx, filters, below, most))
+        rows = self._runtime.db.read(lambda tx: store.machines.newest(tx, filters, below, most))
         return [MachineSummary.from_row(row) for row in rows]
 
 

@@ -21,7 +21,7 @@ from ..values.settings import Settings
 from . import hints
 from .builder_base import choice
 from .checks import handler_name, to_call
-from .hub import Hub
+from .hub import Hub, Namespace
 from .job_function import JobFunction, JobKeywords, NamedJob
 from .registration import decorator
 
@@ -40,10 +40,7 @@ class ScheduleKeywords(JobKeywords, total=False):
     payload: Mapping[str, Any] | None
 
 
-class Schedules:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Schedules(Namespace):
     def add(
         self,
         handler: NamedJob,
@@ -63,43 +60,43 @@ class Schedules:
         """
         times = timing.checked(every, cron, timezone)
         timetable = _timetable(self._hub, handler, payload, queue, times, overlap, _key(key))
-        return schedules.put(self._hub.runtime, timetable(self._hub.runtime.settings), replace=replace)
+        return schedules.put(self._runtime, timetable(self._runtime.settings), replace=replace)
 
     def get(self, handler: NamedJob, *, key: str | None = None) -> Schedule | None:
-        found = self._hub.runtime.db.read(partial(store.schedules.find, handler=handler_name(handler), key=_key(key)))
+        found = self._runtime.db.read(partial(store.schedules.find, handler=handler_name(handler), key=_key(key)))
         return Schedule.from_stored(found[0]) if found else None
 
     def remove(self, handler: NamedJob, *, key: str | None = None) -> bool:
         """Delete a handler's schedule, and tell whether it had one. Jobs already queued stay."""
-        return self._hub.runtime.transact(partial(schedules.remove, handler=handler_name(handler), key=_key(key)))
+        return self._runtime.transact(partial(schedules.remove, handler=handler_name(handler), key=_key(key)))
 
     def enable(self, handler: NamedJob, *, key: str | None = None) -> None:
         """Let a schedule run again. If it has missed runs, it makes one at once."""
-        self._hub.runtime.transact(
+        self._runtime.transact(
             partial(schedules.set_enabled, handler=handler_name(handler), key=_key(key), enabled=True)
         )
 
     def disable(self, handler: NamedJob, *, key: str | None = None) -> None:
         """Stop a schedule until it is enabled, even if it is added or declared again."""
-        self._hub.runtime.transact(
+        self._runtime.transact(
             partial(schedules.set_enabled, handler=handler_name(handler), key=_key(key), enabled=False)
         )
 
     def run_now(self, handler: NamedJob, *, key: str | None = None) -> int:
         """Queue a schedule's job once more, even if it is disabled, and return that job's id. The next run stays."""
-        return self._hub.runtime.transact(partial(run_now, handler=handler_name(handler), key=_key(key)))
+        return self._runtime.transact(partial(run_now, handler=handler_name(handler), key=_key(key)))
 
     def sync(self) -> None:
         """Store the schedules that `@app.schedule` has declared. A worker does this when it starts."""
-        schedules.sync(self._hub.runtime)
+        schedules.sync(self._runtime)
 
     def run(self) -> int:
         """Sync, then queue the jobs that are due, and return how many. Running workers do this by themselves."""
         self.sync()
-        return Ticker(self._hub.runtime).tick()
+        return Ticker(self._runtime).tick()
 
     def list(self) -> builtins.list[Schedule]:
-        return [Schedule.from_stored(each) for each in self._hub.runtime.db.read(store.schedules.every)]
+        return [Schedule.from_stored(each) for each in self._runtime.db.read(store.schedules.every)]
 
 
 def declare(hub: Hub, **given: Unpack[ScheduleKeywords]) -> Callable[[Any], Any]:

@@ -17,7 +17,7 @@ from ..values.errors import ConfigurationError, InvalidArgument
 from ..values.options import JobOptions
 from ..worker.network import NetworkWorker
 from ..worker.worker import Worker
-from .hub import Hub
+from .hub import Namespace
 
 _PER_COMMIT = 500
 
@@ -28,10 +28,7 @@ class NetworkSite(NamedTuple):
     """As WP-CLI's --url takes it."""
 
 
-class WordPress:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class WordPress(Namespace):
     @property
     def site(self) -> int | None:
         """The id of the site in its network. In a handler, that of the site which it is running for."""
@@ -89,7 +86,7 @@ class WordPress:
             unit.changes.job_updates |= {job.id: {"queue": target} for job in jobs}
             return len(jobs)
 
-        return sum(iter(partial(self._hub.runtime.transact, move_some), 0))
+        return sum(iter(partial(self._runtime.transact, move_some), 0))
 
     def sites(self) -> list[NetworkSite]:
         """The live sites of the network that have the plugin's tables."""
@@ -108,7 +105,7 @@ class WordPress:
                 if any(f"{site.network_prefix}{part}{jobs}".lower() in tables for part in _prefix_parts(number))
             ]
 
-        return self._hub.runtime.db.read(look, check_schema=False)
+        return self._runtime.db.read(look, check_schema=False)
 
     def worker(self, queue: str | Sequence[str] | None = None, **options: Any) -> NetworkWorker:
         """One worker for all the sites of the network. It takes the options of `app.worker`, which hold for each."""
@@ -116,7 +113,7 @@ class WordPress:
         def for_site(number: int) -> Worker:
             return Worker(self._hub.serving(number).runtime, queue, handle_signals=False, **options)
 
-        queues = Worker(self._hub.runtime, queue, **options).queues
+        queues = Worker(self._runtime, queue, **options).queues
         return NetworkWorker(queues, lambda: [site.id for site in self.sites()], for_site)
 
 

@@ -13,13 +13,11 @@ from ..values.waits import Gate
 from ..workflows.gates import Answer
 from . import hints
 from .checks import person, row_id
-from .hub import Hub
+from .hub import Namespace
 from .twins import twin
 
 
-class SignalSending:
-    _hub: Hub
-
+class SignalSending(Namespace):
     def signal(
         self,
         workflow_id: int,

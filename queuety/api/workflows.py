@@ -42,7 +42,7 @@ MAX_EXPORT_BYTES = 2**30
 
 class Workflows(SignalSending):
     def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+        super().__init__(hub)
         self._templates: dict[str, WorkflowBuilder | dict[str, Any]] = {}
 
     # Starting.
@@ -78,7 +78,7 @@ class Workflows(SignalSending):
             workflow = workflow_definition.read(data)
             initial = typed.plain_map(state, what="state")
         key = None if idempotency_key is None else limits.text(idempotency_key, "idempotency key", limits.KEY)
-        return self._hub.runtime.transact(
+        return self._runtime.transact(
             lambda unit: start.dispatch(unit, workflow, initial, key, built=False, warnings=watch.found), connection
         )
 
@@ -98,13 +98,13 @@ class Workflows(SignalSending):
             row = store.workflows.get(unit.tx, row_id(workflow_id))
             return None if row is None else describe(unit, [row], detailed=True)[0]
 
-        return self._hub.runtime.read(read)
+        return self._runtime.read(read)
 
     status_async = twin(status)
 
     def wait(self, workflow_id: int, timeout: float | None = None) -> WorkflowRun:
         """Block until a run has completed, failed or been cancelled. A worker must be running elsewhere."""
-        limit, poller = wait_seconds(timeout), self._hub.runtime.poller
+        limit, poller = wait_seconds(timeout), self._runtime.poller
         deadline = clock.monotonic() + limit
         while True:
             in_time = poller.wait(store.workflows.statuses, row_id(workflow_id), _is_over, deadline - clock.monotonic())
@@ -120,21 +120,21 @@ class Workflows(SignalSending):
 
     def follow(self, workflow_id: int, after: str | None = None, *, timeout: float | None = None) -> Iterator[RunEvent]:
         """A run's steps and chunks as they come, and last its end. Begins at the start, or after an event's cursor."""
-        return following.follow(self._hub.runtime, Cursor.read(row_id(workflow_id), after), wait_seconds(timeout))
+        return following.follow(self._runtime, Cursor.read(row_id(workflow_id), after), wait_seconds(timeout))
 
     follow_async = iterating_twin(follow)
 
     def timeline(self, workflow_id: int, *, limit: int = 100, offset: int = 0) -> builtins.list[WorkflowEvent]:
         """A run's events, oldest first."""
         page = limits.whole(limit, "limit", 1), limits.whole(offset, "offset", 0)
-        rows = self._hub.runtime.db.read(lambda tx: store.history.events_of(tx, row_id(workflow_id), *page))
+        rows = self._runtime.db.read(lambda tx: store.history.events_of(tx, row_id(workflow_id), *page))
         return [WorkflowEvent.from_row(row) for row in rows]
 
     timeline_async = twin(timeline)
 
     def actions(self, workflow_id: int) -> builtins.list[WorkflowAction]:
         """Who answered, retried, paused, resumed, cancelled or rewound a run, and which waits expired. Oldest first."""
-        return self._hub.runtime.db.read(lambda tx: store.actions.of_run(tx, row_id(workflow_id)))
+        return self._runtime.db.read(lambda tx: store.actions.of_run(tx, row_id(workflow_id)))
 
     actions_async = twin(actions)
 
@@ -145,7 +145,7 @@ class Workflows(SignalSending):
     def state_at(self, workflow_id: int, step_index: int) -> dict[str, Any] | None:
         """The public state as a step last left it, or None if that is not on record."""
         step = limits.whole(step_index, "step_index", 0)
-        text = self._hub.runtime.db.read(lambda tx: store.history.state_after(tx, row_id(workflow_id), step))
+        text = self._runtime.db.read(lambda tx: store.history.state_after(tx, row_id(workflow_id), step))
         return None if text is None else require_map(text, "event's state")
 
     # Controlling.
@@ -154,7 +154,7 @@ class Workflows(SignalSending):
         self, workflow_id: int, *, reason: str | None = None, force: bool = False, by: str | None = None
     ) -> None:
         """End a run, compensate its steps and call its hook. `force` goes ahead although this process lacks a hook."""
-        self._hub.runtime.transact(
+        self._runtime.transact(
             partial(control.cancel, workflow_id=row_id(workflow_id), reason=reason, force=force, by=person(by))
         )
 
@@ -162,12 +162,12 @@ class Workflows(SignalSending):
 
     def pause(self, workflow_id: int, *, by: str | None = None) -> bool:
         """Start no new step of a running run. Tells whether it was running; if not, nothing changes."""
-        return self._hub.runtime.transact(partial(control.pause, workflow_id=row_id(workflow_id), by=person(by)))
+        return self._runtime.transact(partial(control.pause, workflow_id=row_id(workflow_id), by=person(by)))
 
     pause_async = twin(pause)
 
     def resume(self, workflow_id: int, *, by: str | None = None) -> None:
-        self._hub.runtime.transact(partial(control.resume, workflow_id=row_id(workflow_id), by=person(by)))
+        self._runtime.transact(partial(control.resume, workflow_id=row_id(workflow_id), by=person(by)))
 
     resume_async = twin(resume)
 
@@ -199,40 +199,38 @@ class Workflows(SignalSending):
             else:
                 control.retry(unit, row_id(workflow_id), raised, person(by), cap)
 
-        self._hub.runtime.transact(retry)
+        self._runtime.transact(retry)
 
     retry_async = twin(retry)
 
     def rewind(self, workflow_id: int, to_step: int, *, by: str | None = None) -> None:
         """Restore the state that a step left, and go on from the step after it."""
         step = limits.whole(to_step, "The step", 0, limits.STEPS - 1)
-        self._hub.runtime.transact(
-            partial(control.rewind, workflow_id=row_id(workflow_id), to_step=step, by=person(by))
-        )
+        self._runtime.transact(partial(control.rewind, workflow_id=row_id(workflow_id), to_step=step, by=person(by)))
 
     def fork(self, workflow_id: int) -> int:
         """Start a copy of a run from where it stands, and return the copy's id."""
-        return self._hub.runtime.transact(partial(control.fork, workflow_id=row_id(workflow_id)))
+        return self._runtime.transact(partial(control.fork, workflow_id=row_id(workflow_id)))
 
     def export(self, workflow_id: int) -> dict[str, Any]:
         """A run with its whole history, as JSON values that either language can replay."""
-        return self._hub.runtime.read(partial(export.export, workflow_id=row_id(workflow_id)))
+        return self._runtime.read(partial(export.export, workflow_id=row_id(workflow_id)))
 
     def replay(self, exported: Mapping[str, Any] | str | PathLike[str]) -> int:
         """Import an export, or the file that holds one, as a new run. Returns its id."""
         if isinstance(exported, (str, PathLike)):
             exported = textfile.read_document(exported, what="export", max_bytes=MAX_EXPORT_BYTES)
-        return self._hub.runtime.transact(partial(export.replay, document=exported))
+        return self._runtime.transact(partial(export.replay, document=exported))
 
     # Purging.
 
     def purge(self, older_than_days: int | None = None, *, on_progress: OnProgress | None = None) -> int:
         """Delete old completed runs with all their rows, and return how many. Keyed and awaited runs stay."""
-        return purge(self._hub.runtime, retention.WORKFLOWS, older_than_days, on_progress)
+        return purge(self._runtime, retention.WORKFLOWS, older_than_days, on_progress)
 
     def purge_events(self, older_than_days: int | None = None, *, on_progress: OnProgress | None = None) -> int:
         """Delete the old event rows of completed and cancelled runs, and return how many."""
-        return purge(self._hub.runtime, retention.EVENTS, older_than_days, on_progress)
+        return purge(self._runtime, retention.EVENTS, older_than_days, on_progress)
 
     # Artifacts.
 
@@ -255,20 +253,20 @@ class Workflows(SignalSending):
                 raise Runs.not_found(workflow_id)
             store.artifacts.put(unit.tx, row, unit.now)
 
-        self._hub.runtime.transact(put)
+        self._runtime.transact(put)
 
     put_artifact_async = twin(put_artifact)
 
     def artifact(self, workflow_id: int, key: str) -> Artifact | None:
         name = limits.text(key, "artifact's key", limits.KEY)
-        row = self._hub.runtime.db.read(lambda tx: store.artifacts.get(tx, row_id(workflow_id), name))
+        row = self._runtime.db.read(lambda tx: store.artifacts.get(tx, row_id(workflow_id), name))
         return None if row is None else Artifact.from_row(row)
 
     artifact_async = twin(artifact)
 
     def artifacts(self, workflow_id: int, *, include_content: bool = False) -> builtins.list[Artifact]:
         """A run's artifacts, by key."""
-        rows = self._hub.runtime.db.read(
+        rows = self._runtime.db.read(
             lambda tx: store.artifacts.of_run(tx, row_id(workflow_id), content=include_content)
         )
         return [Artifact.from_row(row) for row in rows]
@@ -277,7 +275,7 @@ class Workflows(SignalSending):
 
     def delete_artifact(self, workflow_id: int, key: str) -> bool:
         name = limits.text(key, "artifact's key", limits.KEY)
-        return self._hub.runtime.db.write(lambda tx: store.artifacts.delete(tx, row_id(workflow_id), name))
+        return self._runtime.db.write(lambda tx: store.artifacts.delete(tx, row_id(workflow_id), name))
 
     def list(
         self, *, status: hints.RunStatusName | None = None, before: int | None = None, limit: int = 50
@@ -285,7 +283,7 @@ class Workflows(SignalSending):
         """The newest runs, or those older than the id `before`."""
         filters = {"status": member(WorkflowStatus, status)} if status else {}
         most = limits.whole(limit, "limit", 1)
-        return self._hub.runtime.read(
+        return self._runtime.read(
             lambda unit: describe(unit, store.workflows.newest(unit.tx, filters, before, most), detailed=False)
         )
 

@@ -10,7 +10,7 @@ from ...store import install
 from ...store.tx import Tx
 from ...values.errors import QueuetyError
 from ...worker.reconciler.findings import survey
-from ..hub import Hub
+from ..hub import Namespace
 from ..wordpress import WordPress
 from . import bridge, database, handlers
 from .check import Check, or_ok, some
@@ -19,10 +19,7 @@ from .work import WorkChecks
 __all__ = ["Check", "Doctor"]
 
 
-class Doctor:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-
+class Doctor(Namespace):
     def run(self, *, fix: bool = False) -> list[Check]:
         """Make every check. With `fix`, also create missing tables and mend stranded runs."""
         return _in_stages(config=self._config(), server=self._server(), sites=self._sites(fix))
@@ -39,7 +36,7 @@ class Doctor:
             ]
             return [each for each in found if each.result != "ok"]
 
-        return self._hub.runtime.read(look)
+        return self._runtime.read(look)
 
     def _sites(self, fix: bool) -> Iterator[Check]:
         """Every site of a network, unless one was chosen."""
@@ -79,10 +76,10 @@ class Doctor:
                 *or_ok(database.settings(tx), "settings", "The server's settings and clock are fit for a queue."),
             ]
 
-        yield from self._hub.runtime.db.read(look, check_schema=False)
+        yield from self._runtime.db.read(look, check_schema=False)
 
     def _schema(self, fix: bool) -> Iterator[Check]:
-        db = self._hub.runtime.db
+        db = self._runtime.db
         # Whatever connects first creates our own tables, and on SQLite all, so their absence is no fault.
         needs_install = db.dialect.is_server and any(
             not base.startswith("py_") for base in db.read(install.missing, check_schema=False)
@@ -115,9 +112,9 @@ class Doctor:
             Check(
                 "runs", "fixed" if each.mended else "warning" if each.php_only else "error", each.problem, each.advice
             )
-            for each in survey(self._hub.runtime, fix=fix)
+            for each in survey(self._runtime, fix=fix)
         ]
-        yield from self._hub.runtime.read(lambda unit: [_for_site(unit, each) for each in look(unit)])
+        yield from self._runtime.read(lambda unit: [_for_site(unit, each) for each in look(unit)])
 
     def _work_checks(self, unit: Unit) -> WorkChecks:
         return WorkChecks(unit, is_wordpress=bool(self._hub.configuration.site))
