@@ -15,7 +15,8 @@ from ..values.errors import InvalidArgument
 from ..values.options import JobOptions
 from ..worker.purge import OnProgress, purge
 from . import dropped_builder, hints
-from .checks import GivenCall, members, optional_id, row_id
+from .checks import optional_id, row_id
+from .given_jobs import GivenCall, members
 from .hub import Hub, Namespace
 from .twins import twin
 

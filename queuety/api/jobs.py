@@ -22,19 +22,8 @@ from ..worker import intervention, recovery
 from ..worker.purge import OnProgress, purge
 from . import buried, hints
 from .batches import ChainBuilder
-from .checks import (
-    GivenCall,
-    handler_name,
-    member,
-    members,
-    optional_id,
-    optional_name,
-    row_id,
-    to_call,
-    to_calls,
-    wait_seconds,
-    without_none,
-)
+from .checks import handler_name, member, optional_id, optional_name, row_id, wait_seconds, without_none
+from .given_jobs import GivenCall, members, to_call, to_calls
 from .hub import Namespace
 from .job_function import DispatchOptions, NamedJob
 from .twins import twin

@@ -20,7 +20,8 @@ from ..values.rows import Timetable
 from ..values.settings import Settings
 from . import hints
 from .builder_base import choice
-from .checks import handler_name, to_call
+from .checks import handler_name
+from .given_jobs import to_call
 from .hub import Hub, Namespace
 from .job_function import JobFunction, JobKeywords, NamedJob
 from .registration import decorator
