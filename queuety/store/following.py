@@ -8,7 +8,7 @@ from . import texts
 from .tx import Tx
 
 
-class Position(NamedTuple):
+class FollowedRow(NamedTuple):
     """Changes whenever a run's followers may have something to be told."""
 
     status: str
@@ -17,7 +17,7 @@ class Position(NamedTuple):
     chunk_id: int | None
 
 
-def positions(tx: Tx, ids: Collection[int]) -> dict[int, Position]:
+def positions(tx: Tx, ids: Collection[int]) -> dict[int, FollowedRow]:
     rows = tx.all(
         "SELECT w.id, w.status, w.current_step,"
         " (SELECT id FROM {workflow_events:idx_timeline} WHERE workflow_id = w.id ORDER BY id DESC LIMIT 1),"
@@ -25,7 +25,7 @@ def positions(tx: Tx, ids: Collection[int]) -> dict[int, Position]:
         " ORDER BY id DESC LIMIT 1) FROM {workflows} w WHERE w.id IN (??)",
         ids,
     )
-    return {row[0]: Position(*row[1:]) for row in rows}
+    return {row[0]: FollowedRow(*row[1:]) for row in rows}
 
 
 def newest_job(tx: Tx, workflow_id: int, step_index: int) -> Row | None:

@@ -19,7 +19,7 @@ AUTHOR = "__queuety_reconciler"
 """The `handler` of the log rows that record repairs."""
 
 
-class Page(NamedTuple):
+class ScanPage(NamedTuple):
     candidates: list[Any]
     last: Any
     """Where the next page starts, or None after the last one."""
@@ -51,27 +51,27 @@ _NAMES_HOOKS = (
 )
 
 
-def idle_runs(tx: Tx, after: int) -> Page:
+def idle_runs(tx: Tx, after: int) -> ScanPage:
     return _runs(tx, "running", after, f"{_LACKS_A_JOB} AND NOT {_WAITS_FOR_SLOT}")
 
 
-def signalled_runs(tx: Tx, after: int) -> Page:
+def signalled_runs(tx: Tx, after: int) -> ScanPage:
     return _runs(tx, "waiting_for_signal", after, _HAS_SIGNALS)
 
 
-def runs_awaiting_ended_runs(tx: Tx, after: int) -> Page:
+def runs_awaiting_ended_runs(tx: Tx, after: int) -> ScanPage:
     return _runs(tx, "waiting_for_workflows", after, _AWAITS_ENDED_RUNS)
 
 
-def children_of_cancelled_runs(tx: Tx, after: int, *, status: str) -> Page:
+def children_of_cancelled_runs(tx: Tx, after: int, *, status: str) -> ScanPage:
     return _runs(tx, status, after, _HAS_CANCELLED_PARENT)
 
 
-def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -> Page:
+def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -> ScanPage:
     return _runs(tx, status, after, _NAMES_HOOKS, since, since)
 
 
-def leftover_jobs(tx: Tx, after: int) -> Page:
+def leftover_jobs(tx: Tx, after: int) -> ScanPage:
     return _pending_jobs(tx, after, _HAS_CLOSED_RUN)
 
 
@@ -81,7 +81,7 @@ def leftover_job(tx: Tx, job_id: int) -> Row | None:
     return tx.row(f"{sql} AND r.status = 'pending' AND {_HAS_CLOSED_RUN}", job_id)
 
 
-def orphaned_dependants(tx: Tx, after: int, *, now: datetime) -> Page:
+def orphaned_dependants(tx: Tx, after: int, *, now: datetime) -> ScanPage:
     return _pending_jobs(tx, after, _WAITS_IN_VAIN, now)
 
 
@@ -90,25 +90,25 @@ def orphaned_dependant(tx: Tx, job_id: int, now: datetime) -> Row | None:
     return tx.row(sql + _WAITS_IN_VAIN, job_id, now)
 
 
-def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> Page:
+def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> ScanPage:
     sql = "SELECT subject FROM {py_tasks:idx_subject} WHERE subject > ? AND kind = ? AND due <= ?"
     ids = tx.column(sql + " ORDER BY subject LIMIT ?", after, kind, tx.server_time(), PAGE_ROWS)
-    return Page(list(dict.fromkeys(ids)), _last(ids))
+    return ScanPage(list(dict.fromkeys(ids)), _last(ids))
 
 
-def _runs(tx: Tx, status: str, after: int, condition: str, *params: Any) -> Page:
+def _runs(tx: Tx, status: str, after: int, condition: str, *params: Any) -> ScanPage:
     sql = "SELECT id FROM {workflows:idx_status} WHERE status = ? AND id > ? ORDER BY id LIMIT ?"
     return _page(tx, "workflows", tx.column(sql, status, after, PAGE_ROWS), condition, *params)
 
 
-def _pending_jobs(tx: Tx, after: int, condition: str, *params: Any) -> Page:
+def _pending_jobs(tx: Tx, after: int, condition: str, *params: Any) -> ScanPage:
     sql = "SELECT id FROM {jobs:idx_status} WHERE status = 'pending' AND id > ? ORDER BY id LIMIT ?"
     return _page(tx, "jobs", tx.column(sql, after, PAGE_ROWS), condition, *params)
 
 
-def _page(tx: Tx, table: str, ids: list[int], condition: str, *params: Any) -> Page:
+def _page(tx: Tx, table: str, ids: list[int], condition: str, *params: Any) -> ScanPage:
     sql = f"SELECT r.id FROM {{{table}}} r WHERE r.id IN (??) AND {condition} ORDER BY r.id"
-    return Page(ids and tx.column(sql, ids, *params), _last(ids))
+    return ScanPage(ids and tx.column(sql, ids, *params), _last(ids))
 
 
 def _last(keys: Sequence[Any]) -> Any:
@@ -199,10 +199,10 @@ def attached_at(tx: Tx) -> datetime:
     return row["installed_at"] if row else datetime.min
 
 
-def endless_locks(tx: Tx, after: str | int) -> Page:
+def endless_locks(tx: Tx, after: str | int) -> ScanPage:
     sql = "SELECT lock_key, expires_at IS NULL FROM {locks} WHERE lock_key > ? ORDER BY lock_key LIMIT ?"
     rows = tx.all(sql, after or "", PAGE_ROWS)
-    return Page([key for key, is_endless in rows if is_endless], _last([key for key, _ in rows]))
+    return ScanPage([key for key, is_endless in rows if is_endless], _last([key for key, _ in rows]))
 
 
 def endless_lock(tx: Tx, key: str) -> Row | None:

@@ -33,14 +33,14 @@ _HEALTHY_SECONDS = 5
 _LONGEST_PAUSE = 10
 
 
-class Child:
+class _WorkerProcess:
     """One process of a pool, and the pipe that steers it.
 
     The parent sends the seconds of grace for a stop. The pipe closes when the parent dies, even by SIGKILL, and
     that stops the child too.
     """
 
-    def __init__(self, worker: Worker, siblings: Iterable["Child"]) -> None:
+    def __init__(self, worker: Worker, siblings: Iterable["_WorkerProcess"]) -> None:
         context = multiprocessing.get_context("fork")
         orders, self._pipe = context.Pipe(duplex=False)
         inherited = [child._pipe for child in (self, *siblings)]
@@ -99,7 +99,7 @@ def _obey(worker: Worker, orders: Connection) -> None:
     os._exit(1)  # Nobody is left to kill this process.
 
 
-class Pool:
+class WorkerPool:
     """Made by `app.pool()`."""
 
     def __init__(self, runtime: Runtime, worker: Worker, threads: int, least: int, most: int) -> None:
@@ -111,7 +111,7 @@ class Pool:
         self._threads = threads
         self._least, self._most = least, most
         self._wanted = least
-        self._children: list[Child] = []
+        self._children: list[_WorkerProcess] = []
         self._graces: list[float] = []
         self._crashes = 0
         self._start_at = self._scale_at = self._busy_at = 0.0
@@ -154,7 +154,7 @@ class Pool:
             return
         for _ in range(min(self._wanted - len(staying), self._most - len(self._children))):
             try:
-                self._children.append(Child(self._worker, self._children))
+                self._children.append(_WorkerProcess(self._worker, self._children))
             except OSError as error:
                 log.warning("Could not start a worker: %s", error)
                 self._start_at = clock.monotonic() + _LONGEST_PAUSE

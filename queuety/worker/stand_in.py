@@ -92,7 +92,7 @@ def _connection(runtime: Runtime) -> tuple[str, dict[str, Any] | None]:
     return f"{source.url.drivername}://", seen[0]
 
 
-class _Child:
+class _StandInProcess:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._pipe: int | None = None
@@ -141,6 +141,6 @@ class _Child:
         return writer
 
 
-_child = _Child()
+_child = _StandInProcess()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_child.forget)

@@ -6,7 +6,7 @@ from operator import ne
 from typing import Any, NamedTuple
 
 from ... import store
-from ...store.following import Position
+from ...store.following import FollowedRow
 from ...values import clock
 from ...values.errors import WaitTimeout
 from ...values.lease import Heartbeat
@@ -20,7 +20,7 @@ _PAGE = 200
 
 
 class _News(NamedTuple):
-    position: Position
+    position: FollowedRow
     events: list[Row]
     chunks: list[Row] | None
     """None while it cannot be told what has become of them."""
@@ -69,7 +69,7 @@ def _news(unit: Unit, cursor: Cursor) -> _News:
     return _News(position, events, None if is_phps and not chunks else chunks)
 
 
-def _ending(unit: Unit, run_id: int, position: Position) -> tuple[dict[str, Any], object] | None:
+def _ending(unit: Unit, run_id: int, position: FollowedRow) -> tuple[dict[str, Any], object] | None:
     """The end's data and identity. None if the run has been retried or rewound since it was at this position."""
     row = store.workflows.get(unit.tx, run_id)
     if row is None or store.following.positions(unit.tx, [run_id]).get(run_id) != position:

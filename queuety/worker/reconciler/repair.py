@@ -11,7 +11,7 @@ from ... import store
 from ...engine.run import Run
 from ...runtime.core import Runtime, Unit
 from ...runtime.languages import WRITE_BRIDGE
-from ...store.stranded import Page
+from ...store.stranded import ScanPage
 from ...values.rows import Log
 from ...workflows import hooks
 from .. import kinds
@@ -104,7 +104,7 @@ class Repair(ABC):
             yield ids
             ids = self.runtime.read(partial(find, after=ids[-1]))
 
-    def pages(self, query: Callable[..., Page], **arguments: Any) -> Iterator[list[Any]]:
+    def pages(self, query: Callable[..., ScanPage], **arguments: Any) -> Iterator[list[Any]]:
         after: Any = 0
         while after is not None:
             candidates, after = self.runtime.db.read(partial(query, after=after, **arguments))
