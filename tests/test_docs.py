@@ -79,4 +79,4 @@ def test_every_page_is_in_the_readmes_table():
 
 def test_the_architecture_lists_our_own_tables():
     section = prose_of(ROOT / "docs" / "architecture.md").split("\n## Own tables\n")[1].split("\n## ")[0]
-    assert set(re.findall(r"`(py_\w+)`", section)) == set(own_schema.metadata)
+    assert set(re.findall(r"`(py_\w+)`", section)) == set(own_schema.TABLES)

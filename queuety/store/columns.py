@@ -1,4 +1,4 @@
-"""Declares tables, with the plugin's MySQL types and their SQLite stand-ins, and writes them as DDL.
+"""Declares tables, with the plugin's MySQL types and their SQLite equivalents, and writes them as DDL.
 
 These are plain values, since importing SQLAlchemy would take two fifths of the time that a command needs to start.
 """
@@ -43,6 +43,10 @@ class Column(NamedTuple):
     def server_ddl(self) -> str:
         return " ".join(filter(None, (self.name, self.type.server, self.clauses, self.server_clause)))
 
+    @property
+    def sqlite_ddl(self) -> str:
+        return f"`{self.name}` {self.type.sqlite} {self.clauses}"
+
 
 def required(name: str, kind: Type, default: int | str | None = None) -> Column:
     return Column(name, kind, "NOT NULL" if default is None else f"NOT NULL DEFAULT {default!r}")
@@ -70,48 +74,38 @@ def updated() -> Column:
 
 
 class Index:
-    def __init__(self, name: str, *columns: str, unique: bool = False) -> None:
-        self.name, self.columns, self.kind = name, ", ".join(columns), "UNIQUE " * unique
-        self.server_ddl = f"{self.kind}KEY {name} ({self.columns})"
+    def __init__(self, name: str, *columns: str, kind: str = "") -> None:
+        self.name, self.columns, self.kind = name, ", ".join(columns), kind
+        self.server_ddl = f"{kind}KEY {name} ({self.columns})"
 
 
 def unique(name: str, *columns: str) -> Index:
-    return Index(name, *columns, unique=True)
+    return Index(name, *columns, kind="UNIQUE ")
 
 
-class Table(NamedTuple):
-    columns: list[Column]
-    indexes: list[Index]
+class Table:
+    def __init__(self, *parts: Column | Index) -> None:
+        self.columns = [part for part in parts if isinstance(part, Column)]
+        self.indexes = sorted((part for part in parts if isinstance(part, Index)), key=lambda index: index.name)
+        self.key = [column.name for column in self.columns if column.is_key]
+        self._key_ddl = f"PRIMARY KEY ({', '.join(self.key)})"
 
     def server_ddl(self, name: str) -> str:
         """One statement with the indexes inside, so that a table never exists without them."""
-        lines = [
-            *(column.server_ddl for column in self.columns),
-            self._key,
-            *(each.server_ddl for each in self.indexes),
-        ]
-        body = ",\n".join(f"    {line}" for line in lines)
+        columns, indexes = [each.server_ddl for each in self.columns], [each.server_ddl for each in self.indexes]
+        body = ",\n".join(f"    {line}" for line in (*columns, self._key_ddl, *indexes))
         # In the older row formats, which a server may have as its default, our indexes are too long.
         options = "ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_unicode_ci ROW_FORMAT=DYNAMIC"
         return f"CREATE TABLE IF NOT EXISTS `{name}` (\n{body}\n) {options}"
 
     def sqlite_ddl(self, name: str) -> list[str]:
-        lines = [f"`{column.name}` {column.type.sqlite} {column.clauses}" for column in self.columns]
+        lines = [column.sqlite_ddl for column in self.columns]
         if self.columns[0] == serial():  # Without AUTOINCREMENT, SQLite gives the id of a deleted row to the next one.
             lines[0] += " PRIMARY KEY AUTOINCREMENT"
         else:
-            lines.append(self._key)
+            lines.append(self._key_ddl)
         # SQLite's index names are shared by all tables.
         return [f"CREATE TABLE IF NOT EXISTS `{name}` ({', '.join(lines)})"] + [
             f"CREATE {index.kind}INDEX IF NOT EXISTS `{name}_{index.name}` ON `{name}` ({index.columns})"
             for index in self.indexes
         ]
-
-    @property
-    def _key(self) -> str:
-        return f"PRIMARY KEY ({', '.join(column.name for column in self.columns if column.is_key)})"
-
-
-def table(tables: dict[str, Table], name: str, *parts: Column | Index) -> None:
-    indexes = sorted((part for part in parts if isinstance(part, Index)), key=lambda index: index.name)
-    tables[name] = Table([part for part in parts if isinstance(part, Column)], indexes)

@@ -24,8 +24,7 @@ _SIDE_TABLES = {
     "py_flow_notices": "workflow_id",
     "workflow_dependencies": "waiting_workflow_id",
 }
-_KEYS = {name: [each.name for each in table.columns if each.is_key] for name, table in own_schema.metadata.items()}
-_KEYED_BY_RUN = {name: key[:2][-1] for name, key in _KEYS.items() if key[0] == "workflow_id"}
+_KEYED_BY_RUN = {name: each.key[:2][-1] for name, each in own_schema.TABLES.items() if each.key[0] == "workflow_id"}
 """Our tables whose key begins with a run's id, each with the column to page by."""
 
 

@@ -97,7 +97,7 @@ def installed(empty_url):
 
 def test_workers_that_start_together_on_a_plugins_database_add_our_tables(installed, spawn, tmp_path):
     everything = tables(installed)
-    for name in own_schema.metadata:
+    for name in own_schema.TABLES:
         execute(installed, f"DROP TABLE wp_queuety_{name}")
     start_together(spawn, installed, "this release", tmp_path)
     assert tables(installed) == everything
