@@ -27,5 +27,5 @@ def expired(tx: Tx, now: float) -> list[int]:
     return tx.column(f"SELECT id FROM {{py_rates:idx_expires}} WHERE expires <= ? LIMIT {PAGE}", now)
 
 
-def delete(tx: Tx, ids: Collection[int]) -> None:
-    tx.send("DELETE FROM {py_rates} WHERE id IN (??)", ids)
+def delete(tx: Tx, ids: Collection[int]) -> int:
+    return tx.execute("DELETE FROM {py_rates} WHERE id IN (??)", ids)

@@ -9,10 +9,9 @@ from ..values import clock
 from ..values.errors import DatabaseUnavailable
 from .coordinator import Coordinator
 from .duties.base import Duty
-from .duties.cleanup import GateSweeper, LockSweeper, Purger
-from .duties.partitions import RateSweeper, SlotSweeper
+from .duties.cleanup import GateSweeper, LockSweeper, Purger, RateSweeper
 from .duties.reporting import DebugLog, Presence
-from .duties.rescue import Reconciler, Rescuer, ReservationSweeper
+from .duties.rescue import Reconciler, Rescuer, ReservationSweeper, SlotSweeper
 from .duties.tasks import SkippedCallbacks, TaskTaker, WebhookSender
 from .duties.timers import Deadlines, Expiries, Scheduler, WaitIndexer
 

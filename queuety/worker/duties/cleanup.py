@@ -1,46 +1,57 @@
 """The duties that delete rows which nothing needs any more."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import timedelta
+from functools import partial
+from typing import Any
 
-from ...store import locks, retention
+from ...store import locks, rates, retention
+from ...store.tx import Tx
 from ...values import clock
 from ..purge import pages
 from .base import Duty
 
-_IDLE = timedelta(hours=1)
-
-_MARGIN = timedelta(minutes=2)  # For a host whose clock is ahead.
-
 log = logging.getLogger("queuety")
 
 
-class GateSweeper(Duty):
-    """Deletes gates that have fallen out of use. Each unique payload makes one."""
+class _Sweeper(Duty):
+    pause = 60
 
-    _deleted = 0
+    def _sweep(self, find: Callable[[Tx], list[Any]], delete: Callable[[Tx, list[Any]], int]) -> int:
+        """Delete a page of rows. If there are none, no transaction is opened."""
+        keys = self.runtime.db.read(find)
+        deleted = self.runtime.db.write(lambda tx: delete(tx, keys)) if keys else 0
+        self.is_busy = deleted == retention.PAGE
+        return deleted
 
-    def interval(self) -> float:
-        return 0.2 if self._deleted == retention.PAGE else 60
+
+class GateSweeper(_Sweeper):
+    """Deletes gates that have not been used for an hour. Each unique payload makes one."""
+
+    busy_pause = 0.2
 
     def run(self) -> int:
-        db, cutoff = self.runtime.db, clock.now() - _IDLE
-        gates = db.read(lambda tx: retention.old_gates(tx, cutoff))
-        self._deleted = db.write(lambda tx: retention.delete_gates(tx, gates, cutoff)) if gates else 0
-        return self._deleted
+        cutoff = clock.now() - timedelta(hours=1)
+        return self._sweep(partial(retention.old_gates, cutoff=cutoff), partial(retention.delete_gates, cutoff=cutoff))
 
 
-class LockSweeper(Duty):
+class RateSweeper(_Sweeper):
+    """Deletes the calls that no longer count towards the rate limit of a partition."""
+
+    def run(self) -> int:
+        now = clock.unix(clock.now()) - 60  # Another host's clock may be behind.
+        return self._sweep(partial(rates.expired, now=now), rates.delete)
+
+
+class LockSweeper(_Sweeper):
     """Deletes expired locks. PHP's `UniqueJob` takes any row for held, also one that a dead Python worker left."""
 
-    def interval(self) -> float:
-        return 60
+    busy_pause = 60
 
     def run(self) -> int:
-        db, before = self.runtime.db, clock.now() - _MARGIN
-        keys = db.read(lambda tx: locks.expired(tx, before))
-        return db.write(lambda tx: locks.delete_expired(tx, keys, before)) if keys else 0
+        before = clock.now() - timedelta(minutes=2)  # This host's clock may be ahead.
+        return self._sweep(partial(locks.expired, before=before), partial(locks.delete_expired, before=before))
 
 
 class Purger(Duty):

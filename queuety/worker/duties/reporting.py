@@ -18,14 +18,13 @@ _REFUSAL_SECONDS = 2
 class Presence(Duty):
     """Stores that this worker is alive, what it serves, and whether the database refuses its writes."""
 
+    pause = 0.5
+
     def __post_init__(self) -> None:
         self._token = secrets.token_hex(8)
         self._started_at = clock.now()
         self._report_at = 0.0
         self._was_refused = False
-
-    def interval(self) -> float:
-        return 0.5
 
     def run(self) -> int:
         coordinator, db, now = self.coordinator, self.runtime.db, clock.monotonic()

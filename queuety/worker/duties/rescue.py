@@ -1,8 +1,9 @@
-"""The duties that take back what dead workers held, and mend what is stranded."""
+"""The duties that take back what dead workers and ended runs held, and mend what is stranded."""
 
 from ... import store
 from ...runtime.core import Unit
 from ...runtime.keeper import RENEWALS_PER_LEASE
+from ...runtime.workflows import slots
 from ...store.retention import PAGE
 from ...values import clock
 from ...values.spending import Reservation
@@ -13,6 +14,7 @@ from .base import Duty
 _Mark = tuple[int, str | None]
 """A job's id and its lease."""
 
+_LINES_PER_PASS = 100
 _REST_PER_SECOND_WORKED = 50
 
 
@@ -82,6 +84,21 @@ def _orphans(unit: Unit) -> list[Reservation]:
     tokens = {row.token: [each.job_id for each in rows if each.token == row.token] for row in rows}
     held = {(token, job_id) for token, ids in tokens.items() for job_id in store.claims.leased(unit.tx, ids, token, "")}
     return [row for row in rows if (row.token, row.job_id) not in held]
+
+
+class SlotSweeper(Duty):
+    """Passes on the slots of runs that PHP has ended, since it knows nothing of `max_active_runs`."""
+
+    on_flush = True
+    pause = 10
+
+    def run(self) -> int:
+        lines = self.runtime.read(
+            lambda unit: store.run_lines.with_ended_runs(unit.tx, _LINES_PER_PASS) if unit.ctx.may_have_php else []
+        )
+        for line in lines:
+            slots.admit_all(self.runtime, line)
+        return len(lines)
 
 
 class Reconciler(Duty):

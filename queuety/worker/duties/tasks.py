@@ -11,24 +11,19 @@ from ..kinds import TASK_HANDLERS
 from ..task_pool import TaskPool
 from .base import Duty
 
-_PER_PASS = 100
-
-_KINDS = [kind for kind in TASK_HANDLERS if kind != WEBHOOK]
-_MOST_IN_HAND = 32
-
-_THREADS = 8
+_BATCHES_PER_PASS = 100
+_MOST_QUEUED_TASKS = 32
+_WEBHOOK_THREADS = 8
 
 
 class SkippedCallbacks(Duty):
     """Calls the Python callbacks of batches that a PHP worker has ended."""
 
     on_flush = True
-
-    def interval(self) -> float:
-        return 2
+    pause = 2
 
     def run(self) -> int:
-        ids = self.runtime.db.read(lambda tx: store.batches.with_skipped_callbacks(tx, _PER_PASS))
+        ids = self.runtime.db.read(lambda tx: store.batches.with_skipped_callbacks(tx, _BATCHES_PER_PASS))
 
         def owe(unit: Unit) -> int:
             unit.batches.lock_all(ids)
@@ -57,45 +52,36 @@ class TaskTaker(Duty):
     """Picks up tasks that their maker could not run, or died before it had."""
 
     on_flush = True
-    _found = 0
-
-    def interval(self) -> float:
-        return 0.02 if self._found else 0.5
+    pause, busy_pause = 0.5, 0.02
 
     def run(self) -> int:
-        pool = self.coordinator.tasks
-        room = _MOST_IN_HAND - pool.backlog
-        if room <= 0:
+        kinds = [kind for kind in TASK_HANDLERS if kind != WEBHOOK]
+        return self._fill(self.coordinator.tasks, kinds, _MOST_QUEUED_TASKS)
+
+    def _fill(self, pool: TaskPool, kinds: list[str], most: int) -> int:
+        """Give the pool due tasks until it has `most`, and return how many that took."""
+        if (room := most - pool.backlog) <= 0:
             return 0
-        tasks = self.runtime.take_due_tasks(room, _KINDS)
+        tasks = self.runtime.take_due_tasks(room, kinds)
         for task in tasks:
             pool.submit(task)
-        self._found = len(tasks)
-        return self._found
+        self.is_busy = bool(tasks)
+        return len(tasks)
 
 
-class WebhookSender(Duty):
+class WebhookSender(TaskTaker):
     """Sends webhooks on threads of their own, so that a slow receiver holds up no job and no other task."""
 
-    on_flush = True
     on_exit = True
 
     def __post_init__(self) -> None:
-        self._pool = TaskPool(self.runtime, _THREADS)
-        self._is_busy = False
-
-    def interval(self) -> float:
-        return 0.02 if self._is_busy else 0.5
+        self._pool = TaskPool(self.runtime, _WEBHOOK_THREADS)
 
     def run(self) -> int:
-        room = 2 * _THREADS - self._pool.backlog
-        tasks = self.runtime.take_due_tasks(room, [WEBHOOK]) if room else []
-        for task in tasks:
-            self._pool.submit(task)
-        self._is_busy = bool(tasks) or not room
+        count = self._fill(self._pool, [WEBHOOK], 2 * _WEBHOOK_THREADS)
         if not self.lasting:
             self._pool.wait()
-        return len(tasks)
+        return count
 
     def stop(self) -> None:
         self._pool.close()

@@ -4,7 +4,6 @@ import logging
 
 from ... import store
 from ...runtime import schedules
-from ...runtime.schedules import Ticker
 from ...runtime.workflows import expiry
 from ...values import clock
 from .base import Duty
@@ -18,13 +17,11 @@ class Deadlines(Duty):
     on_flush = True
     _after = 0
 
-    def interval(self) -> float:
-        return 0.1 if self._after else 1
-
     def run(self) -> int:
         # Runs whose hooks we lack stay overdue, so each pass starts where the last one stopped.
         count, self._after = expiry.sweep_deadlines(self.runtime, self._after)
-        return count + bool(self._after)
+        self.is_busy = bool(self._after)
+        return count + self.is_busy
 
 
 class WaitIndexer(Duty):
@@ -52,21 +49,19 @@ class Expiries(Duty):
     """Ends the waits whose time is up."""
 
     on_flush = True
-    _count = 0
-
-    def interval(self) -> float:
-        return 0 if self._count == expiry.PER_SWEEP else 1
+    busy_pause = 0
 
     def run(self) -> int:
-        self._count = expiry.sweep_waits(self.runtime)
-        return self._count
+        count = expiry.sweep_waits(self.runtime)
+        self.is_busy = count == expiry.PER_SWEEP
+        return count
 
 
 class Scheduler(Duty):
     """Stores the app's declared schedules when the worker starts, and queues the jobs of all that are due."""
 
     def __post_init__(self) -> None:
-        self._ticker = Ticker(self.runtime, ticks_php=self.runtime.settings.tick_php_schedules)
+        self._ticker = schedules.Ticker(self.runtime, ticks_php=self.runtime.settings.tick_php_schedules)
         self._synced = False
 
     def interval(self) -> float:
