@@ -2,12 +2,10 @@
 lock of the batch's row."""
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
 from typing import Any
 
 from ..values.rows import Row
 from . import keys
-from .jobs import OPEN
 from .tx import Tx
 
 
@@ -32,15 +30,6 @@ def cancelled(tx: Tx, ids: Collection[int]) -> list[int]:
 
 def newest(tx: Tx, before: int | None, limit: int) -> list[Row]:
     return tx.rows("SELECT * FROM {batches} WHERE id < ? ORDER BY id DESC LIMIT ?", before or 2**63 - 1, limit)
-
-
-def stalled(tx: Tx, created_before: datetime, after: int, limit: int) -> list[int]:
-    """Unfinished batches that have no open job."""
-    sql = (
-        "SELECT id FROM {batches:idx_finished} WHERE finished_at IS NULL AND id > ? AND created_at <= ? AND NOT EXISTS"
-        f" (SELECT 1 FROM {{jobs:idx_batch}} WHERE batch_id = {{batches}}.id AND {OPEN}) ORDER BY id LIMIT ?"
-    )
-    return tx.column(sql, after, created_before, limit)
 
 
 def job_counts(tx: Tx, batch_id: int) -> dict[str, int]:

@@ -36,6 +36,15 @@ def release(tx: Tx, key: str, owner: str) -> None:
     tx.execute("DELETE FROM {locks} WHERE lock_key = ? AND owner = ?", key, owner)
 
 
+def lock_row(tx: Tx, key: str) -> None:
+    """Only the row, which unlike `lock` writes nothing."""
+    tx.all("SELECT 1 FROM {locks} WHERE lock_key = ? {for_update}", key)
+
+
+def delete(tx: Tx, key: str) -> None:
+    tx.execute("DELETE FROM {locks} WHERE lock_key = ?", key)
+
+
 def expired(tx: Tx, before: datetime) -> list[str]:
     """Leaves out the error counts of `ThrottlesExceptions`: PHP goes on counting from an expired one."""
     sql = "SELECT lock_key FROM {locks} WHERE expires_at < ? AND INSTR(lock_key, 'throttle_exceptions:') <> 1 LIMIT ?"

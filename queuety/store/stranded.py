@@ -1,20 +1,22 @@
 """What the reconciler reads: pages of rows that may be stranded, and when each last changed.
 
-A page is a range of one index, so a statement's cost does not grow with the table. Nothing here takes a lock
-unless its name says so.
+A page is a range of one index, so a statement's cost does not grow with the table. Nothing here takes a lock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ..values import clock
 from ..values.rows import Row
+from . import machines, workflows
 from .jobs import OPEN
 from .server import utc_converter
 from .tx import Tx
 from .workflows import ACTIVE
 
 PAGE_ROWS = 1000
+_PAGE_BATCHES = 100
 AUTHOR = "__queuety_reconciler"
 """The `handler` of the log rows that record repairs."""
 
@@ -23,6 +25,10 @@ class ScanPage(NamedTuple):
     candidates: list[Any]
     last: Any
     """Where the next page starts, or None after the last one."""
+
+
+Scan = Callable[..., ScanPage]
+"""`(tx, after)` reads the page that follows a key. The first page follows 0."""
 
 
 def _has(rows: str) -> str:
@@ -42,7 +48,7 @@ _HAS_CANCELLED_PARENT = "(SELECT p.status FROM {workflows} p WHERE p.id = r.pare
 # A failed run may yet be retried.
 _RUN_STATUS = "COALESCE((SELECT w.status FROM {workflows} w WHERE w.id = r.workflow_id), 'gone')"
 _HAS_CLOSED_RUN = f"r.workflow_id IS NOT NULL AND {_RUN_STATUS} IN ('completed', 'cancelled', 'gone')"
-_WAITS_IN_VAIN = (
+_AWAITS_DELETED_JOB = (
     f"r.depends_on IS NOT NULL AND r.available_at <= ? AND NOT {_has('{jobs} d WHERE d.id = r.depends_on')}"
 )
 _NAMES_HOOKS = (
@@ -52,27 +58,27 @@ _NAMES_HOOKS = (
 
 
 def idle_runs(tx: Tx, after: int) -> ScanPage:
-    return _runs(tx, "running", after, f"{_LACKS_A_JOB} AND NOT {_WAITS_FOR_SLOT}")
+    return _scan(tx, "workflows", "running", after, f"{_LACKS_A_JOB} AND NOT {_WAITS_FOR_SLOT}")
 
 
 def signalled_runs(tx: Tx, after: int) -> ScanPage:
-    return _runs(tx, "waiting_for_signal", after, _HAS_SIGNALS)
+    return _scan(tx, "workflows", "waiting_for_signal", after, _HAS_SIGNALS)
 
 
 def runs_awaiting_ended_runs(tx: Tx, after: int) -> ScanPage:
-    return _runs(tx, "waiting_for_workflows", after, _AWAITS_ENDED_RUNS)
+    return _scan(tx, "workflows", "waiting_for_workflows", after, _AWAITS_ENDED_RUNS)
 
 
 def children_of_cancelled_runs(tx: Tx, after: int, *, status: str) -> ScanPage:
-    return _runs(tx, status, after, _HAS_CANCELLED_PARENT)
+    return _scan(tx, "workflows", status, after, _HAS_CANCELLED_PARENT)
 
 
 def ended_runs_with_hooks(tx: Tx, after: int, *, status: str, since: datetime) -> ScanPage:
-    return _runs(tx, status, after, _NAMES_HOOKS, since, since)
+    return _scan(tx, "workflows", status, after, _NAMES_HOOKS, since, since)
 
 
 def leftover_jobs(tx: Tx, after: int) -> ScanPage:
-    return _pending_jobs(tx, after, _HAS_CLOSED_RUN)
+    return _scan(tx, "jobs", "pending", after, _HAS_CLOSED_RUN)
 
 
 def leftover_job(tx: Tx, job_id: int) -> Row | None:
@@ -81,13 +87,13 @@ def leftover_job(tx: Tx, job_id: int) -> Row | None:
     return tx.row(f"{sql} AND r.status = 'pending' AND {_HAS_CLOSED_RUN}", job_id)
 
 
-def orphaned_dependants(tx: Tx, after: int, *, now: datetime) -> ScanPage:
-    return _pending_jobs(tx, after, _WAITS_IN_VAIN, now)
+def orphaned_dependants(tx: Tx, after: int) -> ScanPage:
+    return _scan(tx, "jobs", "pending", after, _AWAITS_DELETED_JOB, clock.now())
 
 
 def orphaned_dependant(tx: Tx, job_id: int, now: datetime) -> Row | None:
     sql = "SELECT r.depends_on, r.available_at FROM {jobs} r WHERE r.id = ? AND r.status = 'pending' AND "
-    return tx.row(sql + _WAITS_IN_VAIN, job_id, now)
+    return tx.row(sql + _AWAITS_DELETED_JOB, job_id, now)
 
 
 def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> ScanPage:
@@ -96,17 +102,30 @@ def subjects_of_free_tasks(tx: Tx, after: int, *, kind: str) -> ScanPage:
     return ScanPage(list(dict.fromkeys(ids)), _last(ids))
 
 
-def _runs(tx: Tx, status: str, after: int, condition: str, *params: Any) -> ScanPage:
-    sql = "SELECT id FROM {workflows:idx_status} WHERE status = ? AND id > ? ORDER BY id LIMIT ?"
-    return _page(tx, "workflows", tx.column(sql, status, after, PAGE_ROWS), condition, *params)
+def overdue_runs(tx: Tx, after: int) -> ScanPage:
+    ids = workflows.overdue(tx, clock.now(), after, PAGE_ROWS)
+    return ScanPage(ids, _last(ids))
 
 
-def _pending_jobs(tx: Tx, after: int, condition: str, *params: Any) -> ScanPage:
-    sql = "SELECT id FROM {jobs:idx_status} WHERE status = 'pending' AND id > ? ORDER BY id LIMIT ?"
-    return _page(tx, "jobs", tx.column(sql, after, PAGE_ROWS), condition, *params)
+def idle_machines(tx: Tx, after: int) -> ScanPage:
+    ids = machines.running_without_job(tx, after, PAGE_ROWS)
+    return ScanPage(ids, _last(ids))
 
 
-def _page(tx: Tx, table: str, ids: list[int], condition: str, *params: Any) -> ScanPage:
+def stalled_batches(tx: Tx, after: int, *, created_before: datetime) -> ScanPage:
+    """Unfinished batches that have no open job."""
+    sql = (
+        "SELECT id FROM {batches:idx_finished} WHERE finished_at IS NULL AND id > ? AND created_at <= ? AND NOT EXISTS"
+        f" (SELECT 1 FROM {{jobs:idx_batch}} WHERE batch_id = {{batches}}.id AND {OPEN}) ORDER BY id LIMIT ?"
+    )
+    ids = tx.column(sql, after, created_before, _PAGE_BATCHES)
+    return ScanPage(ids, ids[-1] if len(ids) == _PAGE_BATCHES else None)
+
+
+def _scan(tx: Tx, table: str, status: str, after: int, condition: str, *params: Any) -> ScanPage:
+    """Of the next rows with this status, those that meet a condition, in which the table is called `r`."""
+    sql = f"SELECT id FROM {{{table}:idx_status}} WHERE status = ? AND id > ? ORDER BY id LIMIT ?"
+    ids = tx.column(sql, status, after, PAGE_ROWS)
     sql = f"SELECT r.id FROM {{{table}}} r WHERE r.id IN (??) AND {condition} ORDER BY r.id"
     return ScanPage(ids and tx.column(sql, ids, *params), _last(ids))
 
@@ -117,7 +136,7 @@ def _last(keys: Sequence[Any]) -> Any:
 
 def lacks_a_job(tx: Tx, workflow_id: int) -> bool:
     """Whether a run has neither an open job at its step nor an active child."""
-    return bool(_page(tx, "workflows", [workflow_id], _LACKS_A_JOB).candidates)
+    return bool(tx.all(f"SELECT 1 FROM {{workflows}} r WHERE r.id = ? AND {_LACKS_A_JOB}", workflow_id))
 
 
 def newest_job(tx: Tx, workflow_id: int) -> Row | None:
@@ -199,13 +218,13 @@ def attached_at(tx: Tx) -> datetime:
     return row["installed_at"] if row else datetime.min
 
 
-def endless_locks(tx: Tx, after: str | int) -> ScanPage:
+def locks_without_expiry(tx: Tx, after: str | int) -> ScanPage:
     sql = "SELECT lock_key, expires_at IS NULL FROM {locks} WHERE lock_key > ? ORDER BY lock_key LIMIT ?"
     rows = tx.all(sql, after or "", PAGE_ROWS)
-    return ScanPage([key for key, is_endless in rows if is_endless], _last([key for key, _ in rows]))
+    return ScanPage([key for key, has_no_expiry in rows if has_no_expiry], _last([key for key, _ in rows]))
 
 
-def endless_lock(tx: Tx, key: str) -> Row | None:
+def lock_without_expiry(tx: Tx, key: str) -> Row | None:
     return tx.row("SELECT owner, acquired_at FROM {locks} WHERE lock_key = ? AND expires_at IS NULL", key)
 
 
@@ -219,11 +238,3 @@ def has_job_running_since(tx: Tx, moment: datetime) -> bool:
         " (SELECT 1 FROM {logs:idx_job} WHERE job_id = j.id AND event = 'started' AND created_at > ?) LIMIT 1"
     )
     return bool(tx.all(sql, max(moment, utc_converter(tx)(moment)), moment))
-
-
-def lock_lock(tx: Tx, key: str) -> None:
-    tx.all("SELECT 1 FROM {locks} WHERE lock_key = ? {for_update}", key)
-
-
-def delete_lock(tx: Tx, key: str) -> None:
-    tx.execute("DELETE FROM {locks} WHERE lock_key = ?", key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 
 from ... import store
 from ...compat import machine_definition, payloads
@@ -10,13 +11,11 @@ from ...engine.registry import RESERVED_PREFIX
 from ...jobs.batch import BatchCounts
 from ...runtime.core import Unit
 from ...runtime.machines import control
-from ...store import server, stranded
+from ...store import locks, server, stranded
 from ...values import clock
 from ...values.rows import Job
 from .. import kinds, recovery
 from .repair import JobRepair, Ownership, Problem, Repair, lacking
-
-_PER_PAGE = 100
 
 
 class StaleJobs(JobRepair):
@@ -62,9 +61,7 @@ class LeftoverJobs(JobRepair):
 
     kind = "leftover_job"
     revives_work = False
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages(stranded.leftover_jobs)
+    scans = (stranded.leftover_jobs,)
 
     def examine(self, unit: Unit, subject: int) -> Problem | None:
         row = stranded.leftover_job(unit.tx, subject)
@@ -82,9 +79,7 @@ class OrphanedDependants(JobRepair):
     """A due job that waits for one whose row is gone. The plugin's purge does not look for dependants."""
 
     kind = "orphaned_dependant"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages(stranded.orphaned_dependants, now=clock.now())
+    scans = (stranded.orphaned_dependants,)
 
     def examine(self, unit: Unit, subject: int) -> Problem | None:
         row = stranded.orphaned_dependant(unit.tx, subject, unit.now)
@@ -109,8 +104,8 @@ class UnfinishedBatches(Repair):
 
     def candidates(self, since: datetime) -> Iterator[list[int]]:
         # Young ones are left out, since PHP inserts a batch before its jobs, with no transaction.
-        grace = timedelta(seconds=self.runtime.settings.reconcile_grace)
-        return self.pages_of_ids(lambda unit, after: store.batches.stalled(unit.tx, unit.now - grace, after, _PER_PAGE))
+        created_before = clock.now() - timedelta(seconds=self.runtime.settings.reconcile_grace)
+        return self.pages(partial(stranded.stalled_batches, created_before=created_before))
 
     def examine(self, unit: Unit, subject: int) -> Problem | None:
         batch, counts = _read(unit, subject), store.batches.job_counts(unit.tx, subject)
@@ -152,11 +147,7 @@ class IdleMachines(Repair):
 
     kind = "idle_machine"
     noun = "machine"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages_of_ids(
-            lambda unit, after: store.machines.running_without_job(unit.tx, after, stranded.PAGE_ROWS)
-        )
+    scans = (stranded.idle_machines,)
 
     def examine(self, unit: Unit, subject: int) -> Problem | None:
         if not control.is_stranded(unit, subject):
@@ -182,13 +173,11 @@ class OrphanedLocks(Repair):
 
     kind = "orphaned_lock"
     noun = "lock"
-
-    def candidates(self, since: datetime) -> Iterator[list[str]]:
-        return self.pages(stranded.endless_locks)
+    scans = (stranded.locks_without_expiry,)
 
     def examine(self, unit: Unit, subject: str) -> Problem | None:
         """A lock does not name its job, so it stays for as long as any job could be its holder."""
-        row = stranded.endless_lock(unit.tx, subject)
+        row = stranded.lock_without_expiry(unit.tx, subject)
         if row is None or stranded.has_job_running_since(unit.tx, row["acquired_at"]):
             return None
         since = server.utc_converter(unit.tx)(row["acquired_at"])
@@ -201,7 +190,7 @@ class OrphanedLocks(Repair):
         return Ownership(unit).has_any([subject])
 
     def lock(self, unit: Unit, subject: str) -> None:
-        stranded.lock_lock(unit.tx, subject)
+        locks.lock_row(unit.tx, subject)
 
     def mend(self, unit: Unit, subject: str) -> None:
-        stranded.delete_lock(unit.tx, subject)
+        locks.delete(unit.tx, subject)

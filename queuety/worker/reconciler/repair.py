@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -11,7 +11,7 @@ from ... import store
 from ...engine.run import Run
 from ...runtime.core import Runtime, Unit
 from ...runtime.languages import WRITE_BRIDGE
-from ...store.stranded import ScanPage
+from ...store.stranded import Scan
 from ...values.rows import Log
 from ...workflows import hooks
 from .. import kinds
@@ -70,13 +70,15 @@ class Repair(ABC):
     revives_work: ClassVar[bool] = True
     """Then a worker leaves alone a subject that has been stranded for long."""
     why_left_to_php: ClassVar[str] = "No running Python worker has a part in it."
+    scans: ClassVar[Sequence[Scan]] = ()
+    """The queries that find its candidates, unless it overrides `candidates`."""
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
 
-    @abstractmethod
     def candidates(self, since: datetime) -> Iterator[list[Any]]:
         """Pages of subjects that may have the problem. Those stranded before `since` may be left out."""
+        return self.pages(*self.scans)
 
     @abstractmethod
     def examine(self, unit: Unit, subject: Any) -> Problem | None:
@@ -97,18 +99,12 @@ class Repair(ABC):
         """The repair's log row, with the columns that say what it is about."""
         return entry
 
-    def pages_of_ids(self, find: Callable[..., list[int]]) -> Iterator[list[int]]:
-        """For a query that gives the next few candidates `after` an id."""
-        ids = self.runtime.read(partial(find, after=0))
-        while ids:
-            yield ids
-            ids = self.runtime.read(partial(find, after=ids[-1]))
-
-    def pages(self, query: Callable[..., ScanPage], **arguments: Any) -> Iterator[list[Any]]:
-        after: Any = 0
-        while after is not None:
-            candidates, after = self.runtime.db.read(partial(query, after=after, **arguments))
-            yield candidates
+    def pages(self, *scans: Scan) -> Iterator[list[Any]]:
+        for scan in scans:
+            after: Any = 0
+            while after is not None:
+                candidates, after = self.runtime.db.read(partial(scan, after=after))
+                yield candidates
 
 
 class JobRepair(Repair):

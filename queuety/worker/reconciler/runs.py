@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
-from ... import store
 from ...engine.run import Run
 from ...runtime import facts
 from ...runtime.bridge.from_php import CALL_FROM_PHP
 from ...runtime.core import Unit
 from ...runtime.workflows import control
-from ...store import jobs, stranded, tasks
+from ...store import jobs, stranded, tasks, workflows
 from ...values.definitions import ForEach
 from ...values.errors import InvalidState
 from ...values.rows import Row
@@ -22,6 +22,7 @@ from .repair import Ownership, Problem, Repair, RunRepair, lacking, lacking_for_
 MOST_REPAIRS = 3
 """A step that strands its run every time would otherwise be run for ever."""
 
+_ACTIVE = [status.value for status in WorkflowStatus if not status.finished]
 _STOPPED = (WorkflowStatus.CANCELLED, WorkflowStatus.FAILED)
 
 
@@ -29,11 +30,7 @@ class OrphanedChildren(RunRepair):
     """An active child of one of our runs that the plugin has cancelled: its cancel does not reach children."""
 
     kind = "orphaned_child"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        for status in WorkflowStatus:
-            if not status.finished:
-                yield from self.pages(stranded.children_of_cancelled_runs, status=status.value)
+    scans = tuple(partial(stranded.children_of_cancelled_runs, status=status) for status in _ACTIVE)
 
     def examine_run(self, unit: Unit, run: Run) -> Problem | None:
         parent = unit.runs.get(run.parent_id)
@@ -55,14 +52,10 @@ class OverdueRuns(RunRepair):
     """A run past its deadline. The deadline duty ends ours at once, and the plugin its own unless they wait."""
 
     kind = "overdue_run"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages_of_ids(
-            lambda unit, after: store.workflows.overdue(unit.tx, unit.now, after, stranded.PAGE_ROWS)
-        )
+    scans = (stranded.overdue_runs,)
 
     def examine_run(self, unit: Unit, run: Run) -> Problem | None:
-        deadline = store.workflows.deadlines(unit.tx, [run.id]).get(run.id)
+        deadline = workflows.deadlines(unit.tx, [run.id]).get(run.id)
         if run.status.finished or deadline is None or deadline > unit.now:
             return None
         return Problem(
@@ -80,9 +73,7 @@ class IdleRuns(RunRepair):
 
     kind = "idle_run"
     why_left_to_php = f"{RunRepair.why_left_to_php} If its child has failed, retry that from PHP. Otherwise,"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages(stranded.idle_runs)
+    scans = (stranded.idle_runs,)
 
     def examine_run(self, unit: Unit, run: Run) -> Problem | None:
         if is_held_back(run):
@@ -122,10 +113,7 @@ class SatisfiedWaits(RunRepair):
     """A run that is parked although its signals have come, or the runs that it waits for have ended."""
 
     kind = "satisfied_wait"
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        yield from self.pages(stranded.signalled_runs)
-        yield from self.pages(stranded.runs_awaiting_ended_runs)
+    scans = (stranded.signalled_runs, stranded.runs_awaiting_ended_runs)
 
     def examine_run(self, unit: Unit, run: Run) -> Problem | None:
         if (wait := parked_at(run)) is None or wait.check(run, facts.read(unit.runs, run)) is None:
@@ -149,7 +137,7 @@ class OwedHooks(RunRepair):
     def candidates(self, since: datetime) -> Iterator[list[int]]:
         if any(True for _ in self.runtime.registry):
             for status in _STOPPED:
-                yield from self.pages(stranded.ended_runs_with_hooks, status=status.value, since=since)
+                yield from self.pages(partial(stranded.ended_runs_with_hooks, status=status.value, since=since))
 
     def examine_run(self, unit: Unit, run: Run) -> Problem | None:
         if run.status not in _STOPPED:
@@ -184,9 +172,7 @@ class SpentTasks(Repair):
     kind = "spent_task"
     noun = "workflow"
     revives_work = False
-
-    def candidates(self, since: datetime) -> Iterator[list[int]]:
-        return self.pages(stranded.subjects_of_free_tasks, kind=hooks.HOOKS)
+    scans = (partial(stranded.subjects_of_free_tasks, kind=hooks.HOOKS),)
 
     def examine(self, unit: Unit, subject: int) -> Problem | None:
         run = unit.runs.get(subject)
