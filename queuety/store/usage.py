@@ -9,8 +9,6 @@ from .tx import Tx
 
 _LARGE_RATE = 2000
 _PROFILE_ROWS = 400
-_COUNTS = "COUNT(*) AS completed, MIN(created_at) AS oldest_at, MAX(id) AS newest_id"
-_IN_WINDOW = "created_at > ? OR (created_at = ? AND id > ?)"
 
 
 class Rate(NamedTuple):
@@ -35,35 +33,29 @@ def cost_of_queue(tx: Tx, queue: str) -> int:
     return int(tx.value(sql, queue) or 0)
 
 
-def rate(tx: Tx, handler: str, since: datetime, expired_id: int, most: int) -> Rate:
+def rate(tx: Tx, handler: str, action: str | None, since: datetime, expired_id: int, most: int) -> Rate:
     """Of the rows in the very second `since`, only those after `expired_id` count.
 
     It is one statement, so that a job which completes meanwhile is counted exactly once.
     """
     # No index has both the handler and the time. So read either the handler's last rows, or the window's.
-    completed = "handler = ? AND event = 'completed'"
-    params: tuple[Any, ...] = (handler, most)
-    newest = f"{{logs:idx_handler}} WHERE {completed} ORDER BY id DESC LIMIT ?"
-    if most > _LARGE_RATE:
-        params = (handler, since, most)
-        newest = f"{{logs:idx_created}} WHERE {completed} AND created_at >= ? ORDER BY created_at DESC, id DESC LIMIT ?"
+    completed, recent = "handler = ? AND event = 'completed'", "created_at >= ? ORDER BY created_at DESC, id DESC"
+    running = "handler = ? AND status = 'processing'"
+    params: tuple[Any, ...]
+    if action:  # The log has all actions under one handler, so the machines' event rows are counted.
+        running += f" AND {RUNS_ACTION}"
+        newest = f"{{state_machine_events:idx_created}} WHERE handler = ? AND event = 'action_completed' AND {recent}"
+        params = (action, action, since)
+    elif most > _LARGE_RATE:
+        newest, params = f"{{logs:idx_created}} WHERE {completed} AND {recent}", (handler, since)
+    else:
+        newest, params = f"{{logs:idx_handler}} WHERE {completed} ORDER BY id DESC", (handler,)
     (row,) = tx.rows(
-        "SELECT (SELECT COUNT(*) FROM {jobs:idx_handler_status} WHERE handler = ? AND status = 'processing')"
-        f" AS running, {_COUNTS} FROM (SELECT id, created_at FROM {newest}) newest WHERE {_IN_WINDOW}",
-        *(handler, *params, since, since, expired_id),
-    )
-    return Rate(**row)
-
-
-def rate_of_action(tx: Tx, handler: str, action: str, since: datetime, expired_id: int, most: int) -> Rate:
-    """Like `rate`. The log has all actions under one `handler`, so this counts the machines' event rows."""
-    (row,) = tx.rows(
-        "SELECT (SELECT COUNT(*) FROM {jobs:idx_handler_status}"
-        f" WHERE handler = ? AND status = 'processing' AND {RUNS_ACTION}) AS running,"
-        f" {_COUNTS} FROM (SELECT id, created_at"
-        " FROM {state_machine_events:idx_created} WHERE handler = ? AND event = 'action_completed'"
-        f" AND created_at >= ? ORDER BY created_at DESC, id DESC LIMIT ?) newest WHERE {_IN_WINDOW}",
-        *(handler, action, action, since, most, since, since, expired_id),
+        f"SELECT (SELECT COUNT(*) FROM {{jobs:idx_handler_status}} WHERE {running}) AS running,"
+        " COUNT(*) AS completed, MIN(created_at) AS oldest_at, MAX(id) AS newest_id"
+        f" FROM (SELECT id, created_at FROM {newest} LIMIT ?) newest"
+        " WHERE created_at > ? OR (created_at = ? AND id > ?)",
+        *(handler, *params, most, since, since, expired_id),
     )
     return Rate(**row)
 

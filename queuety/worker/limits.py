@@ -63,23 +63,8 @@ class Limits:
         job, group = attempt.job, attempt.job.concurrency_group
         if attempt.is_obsolete:
             return
-        if attempt.rate_limit and group and (line := attempt.rate_line):
-            most, window = attempt.rate_limit
-            yield Demand(
-                Resource.PARTITION_RATE, most, 1, Exclusion("concurrency_group", group), window, job.handler, line
-            )
-        elif attempt.rate_limit:
-            most, window = attempt.rate_limit
-            # A limit that came with the job holds up only the jobs that have the same.
-            stored = f'"rate_limit":[{most},{window}]'
-            exclusion = (
-                Exclusion("handler", job.handler, "payload", stored)
-                if stored in job.payload
-                else Exclusion("handler", job.handler)
-            )
-            if action := _action(attempt):
-                exclusion = Exclusion("handler", job.handler, "action", action)
-            yield Demand(Resource.RATE, most, 1, exclusion, window)
+        if attempt.rate_limit:
+            yield _rate_demand(attempt, *attempt.rate_limit)
         if group and (limit := job.concurrency_limit):
             yield Demand(Resource.GROUP_SLOTS, limit, 1, Exclusion("concurrency_group", group, "limit", limit))
         for kind, budgets, column, name in (
@@ -104,28 +89,24 @@ class LimitUsage:
         Stored times are whole seconds, so by them alone a completion must count for up to a second too long, which
         halves a rate per second. But a row that we have read was written before we read it, by whichever process.
         """
-        of_partitions = [demand for demand in demands if demand.kind is Resource.PARTITION_RATE]
+        by_kind = {kind: [demand for demand in demands if demand.kind is kind] for kind in Resource}
         moment = clock.unix(now or clock.precise())
-        asked = [
-            rates.use(unit.tx, each.line, each.exclusion.name, each.handler, moment, each.limit)
-            for each in of_partitions
-        ]
-        if groups := {
-            demand.exclusion.name for demand in demands if demand.kind in (Resource.GROUP_SLOTS, Resource.GROUP_COST)
-        }:
+        asked = {
+            each: rates.use(unit.tx, each.line, each.exclusion.name, each.handler, moment, each.limit)
+            for each in by_kind[Resource.PARTITION_RATE]
+        }
+        if groups := {each.exclusion.name for each in by_kind[Resource.GROUP_SLOTS] + by_kind[Resource.GROUP_COST]}:
             for name, count, cost in usage.of_groups(unit.tx, groups):
                 self._used[Resource.GROUP_SLOTS, fold(name)] += count
                 self._used[Resource.GROUP_COST, fold(name)] += int(cost)
-        for demand, answer in zip(of_partitions, asked, strict=True):
+        for demand, answer in asked.items():
             ((running, ended, expires),) = answer.rows
             self._rates[demand] = usage.Rate(running, ended, None, None)
             if ended >= demand.limit:
                 self._next_expiry[demand] = _EPOCH + timedelta(seconds=expires, microseconds=1)
-        for resource, queue in {
-            demand.resource: demand.exclusion.name for demand in demands if demand.kind is Resource.QUEUE_COST
-        }.items():
+        for resource, queue in {each.resource: each.exclusion.name for each in by_kind[Resource.QUEUE_COST]}.items():
             self._used[resource] = usage.cost_of_queue(unit.tx, queue)
-        for demand in (demand for demand in demands if demand.kind is Resource.RATE):
+        for demand in by_kind[Resource.RATE]:
             if unit.changes.logs:
                 unit.flush()  # The completions of this very commit count too.
             self._rates[demand] = self._count(unit, demand, now or clock.precise())
@@ -135,10 +116,7 @@ class LimitUsage:
         since = now.replace(microsecond=0) - window
         expired = [each for each in observed if each[0] <= now][-1:]
         expired_id = expired[0][1] if expired else 0
-        if demand.action:
-            rate = usage.rate_of_action(unit.tx, demand.exclusion.name, demand.action, since, expired_id, demand.limit)
-        else:
-            rate = usage.rate(unit.tx, demand.exclusion.name, since, expired_id, demand.limit)
+        rate = usage.rate(unit.tx, demand.exclusion.name, demand.action, since, expired_id, demand.limit)
         if rate.newest_id and demand.window <= _LONGEST_OBSERVED_WINDOW:
             is_new = not observed or observed[-1][1] != rate.newest_id
             added = [(clock.precise() + window, rate.newest_id)] if is_new else []
@@ -170,6 +148,21 @@ class LimitUsage:
         if group := job.concurrency_group:
             self._used[Resource.GROUP_SLOTS, fold(group)] += 1
             self._used[Resource.GROUP_COST, fold(group)] += job.cost_units
+
+
+def _rate_demand(attempt: Attempt, most: int, window: int) -> Demand:
+    job = attempt.job
+    if job.concurrency_group and (line := attempt.rate_line):
+        exclusion = Exclusion("concurrency_group", job.concurrency_group)
+        return Demand(Resource.PARTITION_RATE, most, 1, exclusion, window, job.handler, line)
+    if action := _action(attempt):
+        exclusion = Exclusion("handler", job.handler, "action", action)
+    elif (stored := f'"rate_limit":[{most},{window}]') in job.payload:
+        # A limit that came with the job holds up only the jobs that have the same.
+        exclusion = Exclusion("handler", job.handler, "payload", stored)
+    else:
+        exclusion = Exclusion("handler", job.handler)
+    return Demand(Resource.RATE, most, 1, exclusion, window)
 
 
 def _action(attempt: Attempt) -> str | None:
