@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from ..values import clock
@@ -21,10 +21,12 @@ def enter_gates(tx: Tx, names: Collection[str]) -> None:
 
     A write does it, rather than a lock, so that it also holds between the nodes of a cluster.
     """
-    if not tx.dialect.is_server or not names:
-        return
+    if tx.dialect.is_server and names:
+        write_gates(tx, sorted({_digest(fold(name)) for name in names}))
+
+
+def write_gates(tx: Tx, gates: Sequence[str]) -> None:
     now = clock.now()
-    gates = sorted({_digest(fold(name)) for name in names})
     tail = tx.dialect.on_conflict(["gate"], ["turn = turn + 1", "used_at = ?"])
     sql = f"INSERT INTO {{py_gates}} (gate, used_at) VALUES {','.join(['(?, ?)'] * len(gates))} {tail}"
     tx.send(sql, *(value for gate in gates for value in (gate, now)), now)

@@ -16,6 +16,7 @@ _VARIABLES = (
     *("log_bin", "binlog_format", "read_only", "innodb_read_only"),
 )
 _ZONE_MINUTES = "TIMESTAMPDIFF(MINUTE, ?, CONVERT_TZ(?, '+00:00', @@global.time_zone))"
+_RUN_COLUMNS = ", ".join(WorkflowRow._fields)
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -96,13 +97,13 @@ def pending_groups(tx: Tx, limit: int) -> list[Row]:
 
 
 def newest_active_runs(tx: Tx, limit: int) -> list[WorkflowRow]:
-    sql = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows}} WHERE {ACTIVE} ORDER BY id DESC LIMIT ?"
+    sql = f"SELECT {_RUN_COLUMNS} FROM {{workflows}} WHERE {ACTIVE} ORDER BY id DESC LIMIT ?"
     return [WorkflowRow(*row) for row in tx.all(sql, limit)]
 
 
 def active_runs_after(tx: Tx, run_id: int, limit: int) -> list[WorkflowRow]:
-    sql = f"SELECT {', '.join(WorkflowRow._fields)} FROM {{workflows:PRIMARY}} WHERE id > ? AND {ACTIVE}"
-    return [WorkflowRow(*row) for row in tx.all(f"{sql} ORDER BY id LIMIT ?", run_id, limit)]
+    sql = f"SELECT {_RUN_COLUMNS} FROM {{workflows:PRIMARY}} WHERE id > ? AND {ACTIVE} ORDER BY id LIMIT ?"
+    return [WorkflowRow(*row) for row in tx.all(sql, run_id, limit)]
 
 
 def owed_hooks(tx: Tx, limit: int) -> list[tuple[list[str], int, int | None]]:

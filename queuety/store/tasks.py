@@ -3,13 +3,12 @@
 import json
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
-from typing import Any
 
 from ..values.rows import Task
 from .keys import exact
 from .tx import Tx
 
-_SELECT = "SELECT kind, subject, payload, needs, attempts, id FROM {py_tasks}"
+_COLUMNS = "kind, subject, payload, needs, attempts, id"
 
 
 def add(tx: Tx, tasks: Sequence[Task], owner: str | None, due: float, now: datetime) -> list[Task]:
@@ -30,8 +29,8 @@ def due_ids(tx: Tx, kinds: Collection[str], can_call: Callable[[str], bool], lim
 
 def take(tx: Tx, ids: Collection[int], owner: str, seconds: float) -> list[Task]:
     now = tx.server_time()
-    tasks = _tasks(tx.all(_SELECT + " WHERE id IN (??) AND due <= ? ORDER BY id {skip_locked}", ids, now))
-    if tasks:
+    sql = f"SELECT {_COLUMNS} FROM {{py_tasks}} WHERE id IN (??) AND due <= ? ORDER BY id {{skip_locked}}"
+    if tasks := [_task(*row) for row in tx.all(sql, ids, now)]:
         tx.update("py_tasks", [task.id for task in tasks], {"owner": owner, "due": now + seconds})
     return tasks
 
@@ -77,12 +76,9 @@ def about(tx: Tx, kind: str, subject: int) -> list[tuple[Task, bool]]:
     ids = tx.column("SELECT id FROM {py_tasks:idx_subject} WHERE subject = ? AND kind = ? {latest}", subject, kind)
     if not ids:
         return []
-    sql = _SELECT.replace(" FROM", ", owner IS NOT NULL AND due > ? FROM") + " WHERE id IN (??) {for_update}"
-    rows = tx.all(sql, tx.server_time(), ids)
-    return list(zip(_tasks([row[:-1] for row in rows]), (bool(row[-1]) for row in rows), strict=True))
+    sql = f"SELECT {_COLUMNS}, owner IS NOT NULL AND due > ? FROM {{py_tasks}} WHERE id IN (??) {{for_update}}"
+    return [(_task(*row), bool(is_held)) for *row, is_held in tx.all(sql, tx.server_time(), ids)]
 
 
-def _tasks(rows: Sequence[tuple[Any, ...]]) -> list[Task]:
-    return [
-        Task(kind, subject, payload, tuple(json.loads(needs)), *rest) for kind, subject, payload, needs, *rest in rows
-    ]
+def _task(kind: str, subject: int | None, payload: str, needs: str, attempts: int, task_id: int) -> Task:
+    return Task(kind, subject, payload, tuple(json.loads(needs)), attempts, task_id)

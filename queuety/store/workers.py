@@ -1,7 +1,7 @@
 """The `py_workers` table, and the rows of `py_gates` that tell whether writes succeed."""
 
-from ..values import clock
 from ..values.rows import Row
+from .keys import write_gates
 from .tx import Tx
 
 SILENT_SECONDS = 30
@@ -22,13 +22,13 @@ def remove(tx: Tx, token: str) -> None:
 
 
 def probe(tx: Tx) -> None:
-    _touch(tx, "probe")
+    write_gates(tx, ["probe"])
 
 
 def mark_refused(tx: Tx, token: str, is_refused: bool) -> None:
     """Note whether the database refuses some of this worker's writes."""
     if is_refused:
-        _touch(tx, _REFUSED + token)
+        write_gates(tx, [_REFUSED + token])
     else:
         tx.execute("DELETE FROM {py_gates} WHERE gate = ?", _REFUSED + token)
 
@@ -37,11 +37,6 @@ def refused(tx: Tx) -> list[Row]:
     """The live workers that are marked so."""
     marks = tx.column("SELECT gate FROM {py_gates} WHERE gate BETWEEN ? AND ?", _REFUSED, _REFUSED + "z")
     return [row for row in alive(tx) if _REFUSED + row["token"] in marks] if marks else []
-
-
-def _touch(tx: Tx, gate: str) -> None:
-    tail = tx.dialect.on_conflict(["gate"], ["turn = turn + 1", "used_at = ?"])
-    tx.execute(f"INSERT INTO {{py_gates}} (gate, used_at) VALUES (?, ?) {tail}", gate, *[clock.now()] * 2)
 
 
 def alive(tx: Tx) -> list[Row]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import accumulate
 
 from .. import store
 from ..engine import caps
@@ -25,8 +26,7 @@ _RUNS_PER_READ = 100
 
 def purge(runtime: Runtime, rule: retention.Rule, days: int | None, on_progress: OnProgress | None) -> int:
     count = 0
-    for deleted in pages(runtime, rule, days):
-        count += deleted
+    for count in accumulate(pages(runtime, rule, days)):
         if on_progress:
             on_progress(count)
     return count
