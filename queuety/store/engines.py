@@ -1,6 +1,7 @@
 """Connects as a caller's SQLAlchemy engine does. Only programs that pass one import this, and SQLAlchemy with it."""
 
 import math
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -29,6 +30,26 @@ def open_like(engine: Engine, settings: Settings) -> RawConnection:
         connection._read_timeout = connection._write_timeout = settings.read_timeout
     connection.set_character_set("utf8mb4")
     return connection
+
+
+def driver_arguments(engine: Engine) -> dict[str, Any]:
+    """What the engine gives its driver to connect. Raises `ValueError` if it has a `creator` instead."""
+    seen = []
+
+    def note(_dialect: object, _record: object, _args: object, arguments: dict[str, Any]) -> None:
+        seen.append(dict(arguments))
+
+    pool = engine.pool.recreate()
+    event.listen(engine, "do_connect", note)
+    try:
+        with suppress(Exception):  # Only the arguments matter, and the worker reports an outage itself.
+            pool.connect().close()
+    finally:
+        event.remove(engine, "do_connect", note)
+        pool.dispose()
+    if not seen:
+        raise ValueError("The engine has a creator of its own.")
+    return seen[0]
 
 
 def _connect_with_timeout(dialect: Any, _record: Any, args: Any, params: Any) -> RawConnection | None:

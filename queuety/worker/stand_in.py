@@ -68,28 +68,14 @@ def _target(runtime: Runtime) -> bytes | None:
 
 def _connection(runtime: Runtime) -> tuple[str, dict[str, Any] | None]:
     """A URL, and for a SQLAlchemy engine the arguments that it gives its driver."""
-    source, seen = runtime.db.source, []
+    source = runtime.db.source
     if not runtime.db.dialect.is_server:
         return runtime.db.dialect.describe(), None
     if isinstance(source, str):
         return source, None
+    from ..store.engines import driver_arguments
 
-    def note(_dialect: object, _record: object, _args: object, arguments: dict[str, Any]) -> None:
-        seen.append(dict(arguments))
-
-    pool = source.pool.recreate()
-    from sqlalchemy import event
-
-    event.listen(source, "do_connect", note)
-    try:
-        with suppress(Exception):  # Only the arguments matter, and the worker reports an outage itself.
-            pool.connect().close()
-    finally:
-        event.remove(source, "do_connect", note)
-        pool.dispose()
-    if not seen:
-        raise ValueError("The engine has a creator of its own.")
-    return f"{source.url.drivername}://", seen[0]
+    return f"{source.url.drivername}://", driver_arguments(source)
 
 
 class _StandInProcess:
