@@ -1,6 +1,6 @@
 """Filters on jobs as SQL, and the buried jobs that match them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..values.rows import Row
@@ -29,6 +29,11 @@ def like(column: str, pattern: str) -> dict[str, str]:
 
 def contains(column: str, part: str | None) -> dict[str, str]:
     return like(column, f"{WILDCARD}{part}{WILDCARD}") if part else {}
+
+
+def has_any(column: str, markers: Iterable[str]) -> str:
+    """The test that a column has one of these texts. They go into the SQL as they are, so they must be constants."""
+    return "(" + " OR ".join(f"INSTR({column}, '{marker}') > 0" for marker in markers) + ")"
 
 
 def job_tests(filters: Mapping[str, Any]) -> dict[str, Any]:

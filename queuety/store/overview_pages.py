@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
 
+from ..compat import markers
 from ..values.rows import Row
 from ..values.statuses import JobStatus, Priority
 from . import matching, texts
@@ -29,9 +30,7 @@ _AWAITED = (
     " (SELECT 1 FROM {jobs} d WHERE d.id = {jobs}.depends_on AND d.status = 'completed') THEN depends_on END"
 )
 _IDS_PER_STATEMENT = 5000
-_WAIT = """SUBSTR(state, INSTR(state, '"_wait":{'))"""
-"""`_wait` is added to a state after `_steps`, which names every gate."""
-_HUMAN_WAIT = '"human_wait":"'
+_WAIT = f"SUBSTR(state, INSTR(state, '{markers.WAIT}'))"
 
 
 def job_ids(tx: Tx, filters: Mapping[str, Any], before: int, limit: int) -> list[int]:
@@ -108,7 +107,7 @@ def runs(
 
 def runs_at_gates(tx: Tx, among: Sequence[int], limit: int) -> list[int]:
     """Those that wait for a person."""
-    return [row["id"] for row in _rows(tx, "workflows", "id", among, limit, {_has(tx, _WAIT): _HUMAN_WAIT})]
+    return [row["id"] for row in _rows(tx, "workflows", "id", among, limit, {_has(tx, _WAIT): markers.HUMAN_WAIT})]
 
 
 def run_keys(tx: Tx, workflow_ids: Sequence[int]) -> dict[int, str]:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from . import artifacts, own_schema, texts
+from ..compat import markers
+from . import artifacts, matching, own_schema, texts
 from .jobs import OPEN
 from .tx import Tx
 
@@ -133,8 +134,7 @@ def counted_by_rates(tx: Tx, rule: Rule, ids: Collection[int], handler: str, sin
 
 def runs_that_need_others(tx: Tx, after: int, limit: int) -> list[int]:
     """Live runs that may have a step that waits for other runs, or be under another's cap."""
-    mentions = "INSTR(state, 'wait_for_workflows') > 0 OR INSTR(state, 'caps_above') > 0"
-    sql = f"SELECT id FROM {{workflows}} WHERE id > ? AND {_LIVE} AND ({mentions})"
+    sql = f"SELECT id FROM {{workflows}} WHERE id > ? AND {_LIVE} AND {matching.has_any('state', markers.OTHER_RUNS)}"
     return tx.column(sql + " ORDER BY id LIMIT ?", after, limit)
 
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ..compat import markers
 from ..values import clock
 from ..values.rows import Row
-from . import machines, workflows
+from . import machines, matching, workflows
 from .jobs import OPEN
 from .server import utc_converter
 from .tx import Tx
@@ -51,10 +52,7 @@ _HAS_CLOSED_RUN = f"r.workflow_id IS NOT NULL AND {_RUN_STATUS} IN ('completed',
 _AWAITS_DELETED_JOB = (
     f"r.depends_on IS NOT NULL AND r.available_at <= ? AND NOT {_has('{jobs} d WHERE d.id = r.depends_on')}"
 )
-_NAMES_HOOKS = (
-    "(r.failed_at >= ? OR r.completed_at >= ?) AND (INSTR(r.state, '\"_compensation_stack\":[{')"
-    " OR INSTR(r.state, '\"_on_cancel\"') OR INSTR(r.state, '\"_on_deadline\"'))"
-)
+_NAMES_HOOKS = f"(r.failed_at >= ? OR r.completed_at >= ?) AND {matching.has_any('r.state', markers.HOOKS)}"
 
 
 def idle_runs(tx: Tx, after: int) -> ScanPage:

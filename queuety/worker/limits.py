@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ..compat import markers
 from ..jobs.attempt import Attempt
 from ..runtime.core import Unit
 from ..store import rates, usage
@@ -157,7 +158,7 @@ def _rate_demand(attempt: Attempt, most: int, window: int) -> Demand:
         return Demand(Resource.PARTITION_RATE, most, 1, exclusion, window, job.handler, line)
     if action := _action(attempt):
         exclusion = Exclusion("handler", job.handler, "action", action)
-    elif (stored := f'"rate_limit":[{most},{window}]') in job.payload:
+    elif (stored := markers.rate_limit(most, window)) in job.payload:
         # A limit that came with the job holds up only the jobs that have the same.
         exclusion = Exclusion("handler", job.handler, "payload", stored)
     else:
