@@ -55,7 +55,7 @@ def delete(tx: Tx, workflow_id: int, key: str) -> bool:
 
 
 def forget_spellings(tx: Tx, ids: Collection[int]) -> None:
-    """Before these rows are deleted."""
+    """Free the keys of artifacts that are about to be deleted."""
     if not tx.dialect.is_server:
         for workflow_id, key in tx.all("SELECT workflow_id, artifact_key FROM {artifacts} WHERE id IN (??)", ids):
             keys.forget_spelling(tx, _scope(workflow_id), key)

@@ -42,7 +42,7 @@ def unsuccessful_jobs(tx: Tx, batch_id: int) -> list[int]:
 
 
 def callbacks(tx: Tx, batch_id: int) -> dict[str, bool]:
-    """Each callback on record, and whether its moment has come."""
+    """Each callback on record, and whether it is due."""
     rows = tx.all("SELECT callback, is_due FROM {py_callbacks} WHERE batch_id = ?", batch_id)
     return {callback: bool(is_due) for callback, is_due in rows}
 
@@ -58,7 +58,7 @@ def drop_callback(tx: Tx, batch_id: int, callback: str) -> None:
 
 
 def with_skipped_callbacks(tx: Tx, limit: int) -> list[int]:
-    """Batches in which a callback's moment came and went in a PHP worker."""
+    """Batches that a PHP worker has finished or failed a job of, without calling their Python callback."""
     sql = (
         "SELECT DISTINCT b.id FROM {py_callbacks} c JOIN {batches} b ON b.id = c.batch_id WHERE c.is_due = 0"
         " AND (b.finished_at IS NOT NULL OR (c.callback = 'catch' AND b.failed_jobs > 0)) ORDER BY b.id LIMIT ?"

@@ -18,7 +18,7 @@ def forget(tx: Tx) -> None:
 
 
 def request(tx: Tx, handler: str, key: str) -> Row | None:
-    """The job that was queued under this key, whatever has become of it."""
+    """The job that was queued under this key, whatever its status."""
     sql = "SELECT id, status, error_message, created_at FROM {jobs:idx_unique} WHERE handler = ? AND payload_hash = ?"
     return tx.row(sql + " ORDER BY id LIMIT 1", handler, key)
 

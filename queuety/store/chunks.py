@@ -12,7 +12,7 @@ def add(tx: Tx, job: Job, index: int, content: str, now: datetime) -> None:
 
 
 def of_job(tx: Tx, job: Job) -> list[str]:
-    # A replay keeps the job ids of another database, so the id alone does not tell whose a chunk is.
+    # A replay keeps the job ids of another database, so the id alone does not identify a chunk's job.
     sql = "SELECT content FROM {chunks:idx_job} WHERE job_id = ? AND workflow_id = ? ORDER BY chunk_index"
     return tx.column(sql, job.id, job.workflow_id)
 

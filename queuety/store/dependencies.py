@@ -24,12 +24,12 @@ def waiters_of(tx: Tx, ids: Collection[int]) -> list[int]:
 
 def satisfy(tx: Tx, waiter_id: int, completed: Collection[int], now: datetime) -> None:
     where = "waiting_workflow_id = ? AND dependency_workflow_id IN (??) AND satisfied_at IS NULL"
-    if completed and (ids := _lock_free(tx, where, waiter_id, completed)):
+    if completed and (ids := _lock_skipping(tx, where, waiter_id, completed)):
         tx.update("workflow_dependencies", ids, {"satisfied_at": now})
 
 
 def remove(tx: Tx, waiter_id: int) -> None:
-    if ids := _lock_free(tx, "waiting_workflow_id = ?", waiter_id):
+    if ids := _lock_skipping(tx, "waiting_workflow_id = ?", waiter_id):
         tx.execute("DELETE FROM {workflow_dependencies} WHERE id IN (??)", ids)
 
 
@@ -37,7 +37,7 @@ def of_run(tx: Tx, waiter_id: int) -> list[Row]:
     return tx.rows("SELECT * FROM {workflow_dependencies} WHERE waiting_workflow_id = ? ORDER BY id", waiter_id)
 
 
-def _lock_free(tx: Tx, where: str, *params: object) -> list[int]:
-    """A PHP waker locks its row before the waiter, so waiting for it would deadlock. It removes that row itself."""
+def _lock_skipping(tx: Tx, where: str, *params: object) -> list[int]:
+    """Passes over locked rows. PHP locks one before its waiter, so waiting would deadlock. PHP then deletes it."""
     ids = tx.column(f"SELECT id FROM {{workflow_dependencies}} WHERE {where}", *params)
     return ids and tx.column("SELECT id FROM {workflow_dependencies:PRIMARY} WHERE id IN (??) {skip_locked}", ids)

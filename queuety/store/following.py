@@ -9,7 +9,7 @@ from .tx import Tx
 
 
 class FollowedRow(NamedTuple):
-    """Changes whenever a run's followers may have something to be told."""
+    """What followers poll of a run. It changes whenever there may be a new event for them."""
 
     status: str
     current_step: int

@@ -1,4 +1,4 @@
-"""`py_items` and `py_item_marks`: how the items of a large `for_each` have fared."""
+"""`py_items` and `py_item_marks`: the results and failures of the items of a large `for_each`."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -17,14 +17,14 @@ def add(tx: Tx, workflow_id: int, entries: Mapping[int, str], marks: ItemMarks) 
         tx.send("DELETE FROM {py_items} WHERE workflow_id = ? AND item_index IN (??)", workflow_id, entries)
     rows = [(workflow_id, index, entry) for index, entry in entries.items()]
     tx.insert_many("py_items", ("workflow_id", "item_index", "entry"), rows)
-    values = marks._asdict() | {"bits": _written(marks.bits), "failed_bits": _written(marks.failed_bits)}
+    values = marks._asdict() | {"bits": _encode_bits(marks.bits), "failed_bits": _encode_bits(marks.failed_bits)}
     tx.upsert("py_item_marks", {"workflow_id": workflow_id, **values}, keys=["workflow_id"], update=list(values))
 
 
 def marks_of(tx: Tx, workflow_ids: Collection[int]) -> dict[int, ItemMarks]:
     sql = f"SELECT workflow_id, {', '.join(ItemMarks._fields)} FROM {{py_item_marks}} WHERE workflow_id IN (??)"
     rows = tx.all(sql + " {latest}", workflow_ids)
-    return {run_id: ItemMarks(_read(bits), _read(failed), *rest) for run_id, bits, failed, *rest in rows}
+    return {run_id: ItemMarks(_decode_bits(bits), _decode_bits(failed), *rest) for run_id, bits, failed, *rest in rows}
 
 
 def of_run(tx: Tx, workflow_id: int) -> dict[int, str]:
@@ -41,10 +41,10 @@ def clear(tx: Tx, workflow_id: int) -> None:
     tx.send("DELETE FROM {py_item_marks} WHERE workflow_id = ?", workflow_id)
 
 
-def _written(bits: int) -> str:
+def _encode_bits(bits: int) -> str:
     """In hex, with `f(20)` for twenty times `f`. Items end more or less in their order, so that stays short."""
     return _RUN_OF_DIGITS.sub(lambda run: f"{run[0][0]}({len(run[0])})", f"{bits:x}")
 
 
-def _read(text: str | None) -> int:
+def _decode_bits(text: str | None) -> int:
     return int(_COUNTED_DIGIT.sub(lambda run: run[1] * int(run[2]), text or "0"), 16)

@@ -96,7 +96,7 @@ def lacks_its_job(tx: Tx, machine_id: int) -> bool:
 
 
 def open_job_by_payload(tx: Tx, handler: str, machine_id: int) -> int | None:
-    """The slow way to a machine's job, for one whose event rows have been deleted."""
+    """Searches the payloads, which is slow. For a machine whose event rows have been deleted."""
     sql = f"SELECT MAX(id) FROM {{jobs:idx_handler_status}} WHERE handler = ? AND {OPEN} AND payload LIKE ?"
     found: int | None = tx.value(sql, handler, markers.action_of(machine_id) + "%")
     return found

@@ -1,4 +1,4 @@
-"""Listings for the dashboard, in two moves: the next ids from an index, then those of their rows that match.
+"""Listings for the dashboard, in two steps: the next ids from an index, then those of their rows that match.
 
 The plugin's tables cannot get new indexes, so this is what bounds a search: the caller decides how many ids to try.
 """

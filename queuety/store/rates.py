@@ -1,4 +1,4 @@
-"""The table `py_rates`: the completions that count towards a partition's rate limit. The log cannot tell those."""
+"""The table `py_rates`: the completions that count towards a partition's rate limit. The log has no partitions."""
 
 from collections.abc import Collection
 

@@ -27,7 +27,7 @@ def due(tx: Tx, now: datetime) -> list[StoredSchedule]:
 
 
 def lock_if_due(tx: Tx, seen: StoredSchedule, now: datetime) -> StoredSchedule | None:
-    """The schedule as it is now, unless it has been ticked or another process is at it."""
+    """The schedule as it is now, unless it has been ticked or another process has locked it."""
     found = _select(tx, seen.shared, "id = ? AND enabled = 1 AND next_run <= ? {skip_locked}", seen.id, now)
     return found[0] if found else None
 

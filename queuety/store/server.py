@@ -1,4 +1,4 @@
-"""Questions about the server, the shape of the tables, and the work that waits in them."""
+"""Queries about the server, its tables, and the work that waits in them."""
 
 import json
 from collections.abc import Callable
@@ -61,7 +61,7 @@ def _zone_offsets(tx: Tx, first: datetime, second: datetime) -> list[timedelta]:
 
 
 def table_names(tx: Tx) -> set[str]:
-    """In lower case."""
+    """The names of all tables in the database, in lower case."""
     return set(map(str.lower, tx.column(tx.dialect.list_tables)))
 
 

@@ -1,4 +1,4 @@
-"""The `py_tasks` table. A task is free once `due` has passed; its owner keeps pushing that time back."""
+"""The `py_tasks` table. A task is free once `due` has passed; its owner keeps postponing that time."""
 
 import json
 from collections.abc import Callable, Collection, Sequence

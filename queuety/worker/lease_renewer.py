@@ -58,7 +58,7 @@ class LeaseRenewer:
                 self._report()
 
     def _report(self) -> None:
-        """A process that stays silent for longer than any of its handlers may run is hung, and loses its leases."""
+        """A process that does not report for longer than any of its handlers may run is hung, and loses its leases."""
         timeouts = [attempt.timeout for attempt in self._since if attempt.timeout < inf]
         self._longest_timeout = max([self._usual_timeout, *timeouts])
         self._stand_in.report(self._renewed_at, self._longest_timeout)

@@ -1,8 +1,8 @@
 """Finds out which lines a lane has, without reading their jobs.
 
 Each poll reads the newest jobs and those that have just come due, so a new line is found at once. A sweep finds
-the rest. It pages through the lane's jobs and through the index of groups by turns, and ends with whichever ends
-first: the one is short when the jobs are few, and the other when the groups are.
+the rest. It pages through the lane's jobs and through the index of groups by turns, and stops at the end of either.
+So it is short if there are few jobs, and also if there are few groups.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ Found = dict[str | None, int]
 _SWEEP_SECONDS = 0.5
 _SWEEP_SPACING = 20
 """How many times its own duration passes between one sweep and the next."""
-_HURRIED_STEPS = 3
+_URGENT_STEPS = 3
 
 
 class LineSearch:
@@ -26,7 +26,7 @@ class LineSearch:
         self._queue, self._priority, self._interval = queue, priority, interval
         self.found_no_group = False
         """In the last sweep."""
-        self.is_hurried = True
+        self.is_urgent = True
         """Lines may have been missed, so the sweep goes on at every look."""
         self.cost = 0.0
         """The seconds spent since the last sweep began, on that and on lines that turned out to be empty."""
@@ -38,15 +38,15 @@ class LineSearch:
         self._has_group = False
         self._must_repeat = False
 
-    def hurry(self) -> None:
-        """Have a whole sweep made from now on."""
-        self.is_hurried, self._must_repeat, self._look_at = True, bool(self._after_job), -float("inf")
+    def sweep_now(self) -> None:
+        """Begin a whole sweep at the next look, or after the one that is under way."""
+        self.is_urgent, self._must_repeat, self._look_at = True, bool(self._after_job), -float("inf")
 
     def expect_more(self) -> None:
         self._look_at = -float("inf")
 
     def arrivals(self, tx: Tx, now: datetime) -> Found:
-        """The lines of jobs that are new or newly due, the one to serve first last."""
+        """The lines of jobs that are new or newly due, in the reverse of the order in which to serve them."""
         if clock.monotonic() < self._look_at:
             return {}
         self._look_at = clock.monotonic() + self._interval
@@ -59,7 +59,7 @@ class LineSearch:
         jobs += [(job_id, group) for job_id, group, priority in (due.rows if due else ()) if priority == self._priority]
         is_cut_short = lines.PAGE in (len(newest), len(due.rows) if due else 0)
         if is_cut_short:
-            self.is_hurried, self._must_repeat = True, bool(self._after_job)
+            self.is_urgent, self._must_repeat = True, bool(self._after_job)
         # After a mass of jobs, the newest line is the likeliest to have been dispatched behind it.
         found: Found = {}
         for job_id, group in sorted(jobs, key=lambda job: job[0], reverse=not is_cut_short):
@@ -71,11 +71,11 @@ class LineSearch:
         """Take the sweep further, if it is time to."""
         began = clock.monotonic()
         starts_at = self._swept_at + max(_SWEEP_SECONDS, self.cost * _SWEEP_SPACING)
-        if not self.is_hurried and began < (self._step_at if self._after_job else starts_at):
+        if not self.is_urgent and began < (self._step_at if self._after_job else starts_at):
             return
         if not self._after_job:
             self.cost = 0.0
-        for _ in range(_HURRIED_STEPS if self.is_hurried else 1):
+        for _ in range(_URGENT_STEPS if self.is_urgent else 1):
             began = clock.monotonic()
             groups = self._step(tx, now)
             self.cost += max(0, clock.monotonic() - began - 2 * tx.latency)
@@ -97,7 +97,7 @@ class LineSearch:
             if last is not None:
                 self._after_job, self._after_group = jobs[-1].id, last
                 return found
-        self.found_no_group, self.is_hurried = not self._has_group, self._must_repeat
+        self.found_no_group, self.is_urgent = not self._has_group, self._must_repeat
         self._after_job, self._after_group, self._has_group, self._must_repeat = 0, "", False, False
         self._swept_at = clock.monotonic()
         return found

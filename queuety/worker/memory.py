@@ -24,13 +24,13 @@ _CGROUPS = {
 
 log = logging.getLogger("queuety")
 
-PATIENCE = timedelta(minutes=5)
+_LONGEST_WAIT = timedelta(minutes=5)
 """How long a job is left for a host with more memory. Then an idle worker tries it."""
-_VERDICT_SECONDS = 0.25
+_RECHECK_SECONDS = 0.25
 
 
 def used_mb() -> float:
-    """Resident memory now, or its peak on systems that tell no more."""
+    """Resident memory now, or its peak on systems that report only that."""
     try:
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
     except OSError:
@@ -83,25 +83,25 @@ class MemoryAdmission:
     """A job does not start where there is less memory than its handler has lately needed.
 
     Log rows hold the peak of a whole process, so a handler's need is what that peak adds to this process. That
-    overstates it for a handler that ran after a greedier one, so no job is refused for ever.
+    overstates it for a handler that ran after one that used more, so no job is refused for ever.
     """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._idle_mb = used_mb()
         self._profiles: dict[str, _Profile] = {}
-        self._cleared: set[str] = set()
-        self._cleared_until = 0.0
+        self._admitted: set[str] = set()
+        self._recheck_at = 0.0
         self.refused: set[str] = set()
 
     def admit(self, unit: Unit, attempts: list[Attempt], *, is_alone: bool) -> list[Attempt]:
         if not self._settings.resource_admission:
             return attempts
-        if clock.monotonic() > self._cleared_until:
-            self._cleared, self._cleared_until = set(), clock.monotonic() + _VERDICT_SECONDS
-        for handler in {attempt.job.handler for attempt in attempts} - self._cleared - self.refused:
+        if clock.monotonic() > self._recheck_at:
+            self._admitted, self._recheck_at = set(), clock.monotonic() + _RECHECK_SECONDS
+        for handler in {attempt.job.handler for attempt in attempts} - self._admitted - self.refused:
             if self._fits(unit, handler, is_alone):
-                self._cleared.add(handler)
+                self._admitted.add(handler)
             else:
                 self.refused.add(handler)
                 log.warning("Jobs of %s wait for memory: it has needed %d MB.", handler, self._peak_mb(unit, handler))
@@ -137,5 +137,5 @@ class MemoryAdmission:
     def _is_overdue(self, unit: Unit, handler: str) -> bool:
         profile = self._profiles[handler]
         if profile.is_overdue is None:
-            profile.is_overdue = usage.has_waited(unit.tx, handler, unit.now - PATIENCE)
+            profile.is_overdue = usage.has_waited(unit.tx, handler, unit.now - _LONGEST_WAIT)
         return profile.is_overdue

@@ -18,7 +18,7 @@ from ..values import clock, limits
 from ..values.errors import ConfigurationError, DatabaseError, InvalidArgument, QueuetyError
 from ..values.statuses import Priority
 from . import kinds, memory
-from .signals import STOP_SIGNALS, heed_stop_signals, on_stop_signals
+from .signals import STOP_SIGNALS, handle_stop_signals, on_stop_signals
 from .worker import STOP_GRACE_SECONDS, Worker
 
 log = logging.getLogger("queuety")
@@ -34,7 +34,7 @@ _LONGEST_PAUSE = 10
 
 
 class _WorkerProcess:
-    """One process of a pool, and the pipe that steers it.
+    """One process of a pool, and the pipe through which it is told to stop.
 
     The parent sends the seconds of grace for a stop. The pipe closes when the parent dies, even by SIGKILL, and
     that stops the child too.
@@ -42,16 +42,16 @@ class _WorkerProcess:
 
     def __init__(self, worker: Worker, siblings: Iterable["_WorkerProcess"]) -> None:
         context = multiprocessing.get_context("fork")
-        orders, self._pipe = context.Pipe(duplex=False)
+        from_parent, self._pipe = context.Pipe(duplex=False)
         inherited = [child._pipe for child in (self, *siblings)]
-        self._process = context.Process(target=_serve, args=(worker, orders, inherited), name="queuety-worker")
+        self._process = context.Process(target=_serve, args=(worker, from_parent, inherited), name="queuety-worker")
         # Until the child has its own handlers, a signal would run the parent's.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process.start()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            orders.close()
+            from_parent.close()
         self.pid = self._process.pid
         self.started_at = clock.monotonic()
         self.is_leaving = False
@@ -76,13 +76,13 @@ class _WorkerProcess:
         return status
 
 
-def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> None:
+def _serve(worker: Worker, from_parent: Connection, inherited: list[Connection]) -> None:
     for pipe in inherited:
         pipe.close()
     # A terminal or a supervisor signals the whole group, so only the parent can tell a second signal from a first.
-    heed_stop_signals(worker.stop)
+    handle_stop_signals(worker.stop)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    threading.Thread(target=_obey, args=(worker, orders), name="queuety-orders", daemon=True).start()
+    threading.Thread(target=_stop_when_told, args=(worker, from_parent), name="queuety-orders", daemon=True).start()
     try:
         worker.run()
     except QueuetyError as error:
@@ -90,10 +90,10 @@ def _serve(worker: Worker, orders: Connection, inherited: list[Connection]) -> N
         sys.exit(1)
 
 
-def _obey(worker: Worker, orders: Connection) -> None:
+def _stop_when_told(worker: Worker, from_parent: Connection) -> None:
     with suppress(EOFError):
         while True:
-            worker.stop(orders.recv())
+            worker.stop(from_parent.recv())
     worker.stop()
     threading.Event().wait(STOP_GRACE_SECONDS + _EXIT_SECONDS)
     os._exit(1)  # Nobody is left to kill this process.
@@ -118,7 +118,7 @@ class WorkerPool:
 
     def run(self) -> None:
         """Keep the workers going until stopped, and return when the last has ended."""
-        self._runtime.db.check_plugin_tables()  # A wrong address or schema is the caller's to hear about.
+        self._runtime.db.check_plugin_tables()  # A wrong address or schema is raised here, and not in each child.
         with on_stop_signals(lambda: self.stop(0 if self._graces else STOP_GRACE_SECONDS)):
             try:
                 while not self._graces:
@@ -127,7 +127,7 @@ class WorkerPool:
                     self._fill()
                     time.sleep(_TICK_SECONDS)
             finally:
-                self._wind_down()
+                self._stop_children()
 
     def stop(self, grace: float = STOP_GRACE_SECONDS) -> None:
         """Start nothing more. Handlers still running after `grace` seconds are stopped, and their jobs handed back."""
@@ -195,7 +195,7 @@ class WorkerPool:
         each = settings.worker_max_memory or max(memory.used_mb(), 1)
         return max(0, int((free - settings.resource_system_memory_headroom_mb) // each))
 
-    def _wind_down(self) -> None:
+    def _stop_children(self) -> None:
         graces, passed_on = self._graces, 0
         if not graces:
             self.stop()

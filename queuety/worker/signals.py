@@ -13,7 +13,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _forking = threading.local()
 
 
-def heed_stop_signals(react: Callable[[], None]) -> dict[signal.Signals, Any]:
+def handle_stop_signals(react: Callable[[], None]) -> dict[signal.Signals, Any]:
     """Call `react` at each, and return the earlier handlers. Only the main thread may, so others do nothing."""
     on_signal = partial(_on_signal, os.getpid(), react)
     is_main = threading.current_thread() is threading.main_thread()
@@ -22,7 +22,7 @@ def heed_stop_signals(react: Callable[[], None]) -> dict[signal.Signals, Any]:
 
 @contextmanager
 def on_stop_signals(react: Callable[[], None]) -> Iterator[None]:
-    previous = heed_stop_signals(react)
+    previous = handle_stop_signals(react)
     try:
         yield
     finally:
@@ -38,9 +38,9 @@ def _on_signal(pid: int, react: Callable[[], None], number: int, _frame: object)
 
 
 def _before_fork() -> None:
-    """Python forgets a signal that its handler catches while a child starts, so those that we heed must wait."""
-    heeded = [number for number in STOP_SIGNALS if getattr(signal.getsignal(number), "func", None) is _on_signal]
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
+    """Python forgets a signal that its handler catches while a child starts, so block those that we handle."""
+    handled = [number for number in STOP_SIGNALS if getattr(signal.getsignal(number), "func", None) is _on_signal]
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
 
 
 def _after_fork() -> None:

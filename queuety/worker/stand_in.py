@@ -25,7 +25,7 @@ _targets: WeakKeyDictionary[Runtime, bytes | None] = WeakKeyDictionary()
 
 
 class StandIn:
-    """One worker's line to the child."""
+    """Reports one worker's renewals to the child."""
 
     def __init__(self, runtime: Runtime) -> None:
         if runtime not in _targets:
@@ -35,7 +35,7 @@ class StandIn:
         self._lock = threading.Lock()
 
     def report(self, renewed_at: float, longest: float) -> None:
-        """Have the child stand in if no further report comes, until `longest` seconds after `renewed_at`."""
+        """Have the child renew the leases if no further report comes, until `longest` seconds after `renewed_at`."""
         with self._lock:
             if self._target:
                 _child.send((id(self), (clock.monotonic() - renewed_at, self._lease, longest, self._target)))

@@ -1,4 +1,4 @@
-"""The program that `stand_in` starts. It stays small by importing Queuety only once a worker falls silent."""
+"""The program that `stand_in` starts. It stays small by importing Queuety only once a worker stops reporting."""
 
 import marshal
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _reports: dict[int, tuple[float, float, float, bytes]] = {}
-"""For each worker: when its last renewal began, its lease, how long to stand in for it, and how to connect."""
+"""For each worker: when its last renewal began, its lease, how long to renew for it, and how to connect."""
 
 
 def main(parent: int, prefix: str) -> None:
@@ -66,7 +66,7 @@ def _connect(target: bytes) -> Callable[[str, float], None]:
     database = Database(source, table_prefix, Settings(**chosen))
 
     def renew(prefix: str, seconds: float) -> None:
-        with suppress(DatabaseUnavailable):  # The worker says so itself.
+        with suppress(DatabaseUnavailable):  # The worker logs an outage itself.
             database.write(lambda tx: renew_all(tx, prefix, seconds))
 
     return renew

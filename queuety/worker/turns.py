@@ -18,7 +18,7 @@ from ..values import clock
 from .line_search import LineSearch
 
 _MOST_LINES = 128
-"""Whose heads are read at once."""
+"""How many lines' first jobs are read in one round trip."""
 _MOST_JOBS = 1024
 _USUAL_SECONDS = 0.002
 """Reading the head of a line takes less, unless it is read past other jobs."""
@@ -33,7 +33,7 @@ class _Line:
     is_drained: bool = False
     """Its last turn took all that it had."""
     most: int = _MOST_JOBS
-    """How many jobs its next turn may have. Those that its group's limit refuses are locked in vain."""
+    """How many jobs its next turn may have. Those that its group's limit refuses are locked for nothing."""
 
     def go_back(self, to: int) -> None:
         self.cursor, self.is_drained = min(self.cursor, to), False
@@ -52,7 +52,7 @@ class Turns:
         self._held_until: list[tuple[datetime, str]] = []
         self._held_while_full: set[str] = set()
         self._emptied: set[str | None] = set()
-        """Lines that may have been empty only because of what was not wanted."""
+        """Lines that looked empty while some jobs were excluded. They are read again when an exclusion ends."""
         self._handed_out: dict[int, _Line] = {}
         self._full: set[str] = set()
         self._wanted = claims.Wanted(wanted.handlers)
@@ -61,7 +61,7 @@ class Turns:
     @property
     def is_over(self) -> bool:
         """The lane has no groups any more."""
-        return self.search.found_no_group and not self.search.is_hurried and self._round.keys() <= {None}
+        return self.search.found_no_group and not self.search.is_urgent and self._round.keys() <= {None}
 
     def want(self, wanted: claims.Wanted) -> None:
         of_groups = {each for each in wanted.exclusions if each.column == "concurrency_group"}
@@ -88,10 +88,10 @@ class Turns:
             heapq.heappush(self._held_until, (until, group))
 
     def start_over(self) -> None:
-        """Jobs may be free again that the cursors have passed."""
+        """Rewind the cursors, since jobs that they have passed may be free again."""
         for line in self._handed_out.values():
             line.go_back(0)
-        self.search.hurry()
+        self.search.sweep_now()
 
     def put_back(self, ids: Iterable[int]) -> None:
         """These were not taken, so their lines keep their turn."""
@@ -111,7 +111,7 @@ class Turns:
         while True:
             for found in self.search.sweep(tx, now):
                 self._add(found, 0)
-            if (ids := self._take_turns(tx, now, count)) or not self.search.is_hurried:
+            if (ids := self._take_turns(tx, now, count)) or not self.search.is_urgent:
                 return ids
 
     def _add(self, group: str | None, start: int, *, is_new: bool = False) -> None:
@@ -144,9 +144,9 @@ class Turns:
                 self._drop(line)
             if asked:
                 # A line that a sweep has put back may have had to be read past jobs that are not ready.
-                in_vain = sum(line not in heads or not line.cursor for line in asked) / len(asked)
+                wasted = sum(line not in heads or not line.cursor for line in asked) / len(asked)
                 self.search.cost += max(
-                    0, in_vain * (clock.monotonic() - began - tx.latency) - _USUAL_SECONDS * len(heads)
+                    0, wasted * (clock.monotonic() - began - tx.latency) - _USUAL_SECONDS * len(heads)
                 )
             if heads:
                 self._handed_out = {}
@@ -161,7 +161,7 @@ class Turns:
         return list(dict.fromkeys(line for pair in pairs for line in pair if line))[:count]
 
     def _stays(self, line: _Line) -> bool:
-        """Take the line out of the round if it is of no use to read it."""
+        """Take the line out of the round if its group is full or it has no more jobs. Tells whether it is still in."""
         if line.group is not None and self._full and fold(line.group) in self._full:
             line.is_drained = False
             self._held[line.group] = self._remove(line)

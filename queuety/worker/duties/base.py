@@ -13,7 +13,7 @@ class Duty(ABC):
     runtime: Runtime
     coordinator: Coordinator
     lasting: bool
-    """False for a flush, which has one chance at everything."""
+    """True for `run`. False for `flush` and `run_once`, which cannot wait for a later pass."""
 
     on_flush: ClassVar[bool] = False
     """Whether a flush also does this duty, again and again until `run` returns 0."""

@@ -71,9 +71,9 @@ class DebugLog(Duty):
     def stop(self) -> None:
         self._write(f"stops after {self.coordinator.processed} attempts")
 
-    def _write(self, news: str) -> None:
-        if self.runtime.settings.debug and news != self._last:
-            context = codec.encode({"message": f"Worker {os.getpid()} on {socket.gethostname()} {news}."})
+    def _write(self, message: str) -> None:
+        if self.runtime.settings.debug and message != self._last:
+            context = codec.encode({"message": f"Worker {os.getpid()} on {socket.gethostname()} {message}."})
             entry = Log("debug", "_worker", self.coordinator.queues[0], context=context)
             self.runtime.transact(lambda unit: unit.changes.logs.append(entry))
-            self._last = news
+            self._last = message

@@ -11,7 +11,7 @@ from .. import recovery
 from ..reconciler.scanner import ROUNDS_PER_GRACE, Scanner
 from .base import Duty
 
-_Mark = tuple[int, str | None]
+_Held = tuple[int, str | None]
 """A job's id and its lease."""
 
 _LINES_PER_PASS = 100
@@ -28,8 +28,8 @@ class Rescuer(Duty):
     on_flush = True
 
     def __post_init__(self) -> None:
-        self._first_seen: dict[_Mark, float] = {}
-        self._tried: set[_Mark] = set()
+        self._first_seen: dict[_Held, float] = {}
+        self._tried: set[_Held] = set()
 
     def interval(self) -> float:
         return self.runtime.settings.lease_seconds / 10
@@ -44,18 +44,18 @@ class Rescuer(Duty):
         locked, now = self._locked(self._tried.intersection(ours)), clock.monotonic()
         if now - began > patience:
             first_seen = {}  # Whatever held up this write, such as SQLite's one lock, held up the renewals too.
-        watched = {mark: first_seen.get(mark, now) for mark in ours if mark not in locked}
-        expired = [mark for mark, since in watched.items() if now - since >= patience]
+        watched = {held: first_seen.get(held, now) for held in ours if held not in locked}
+        expired = [held for held, since in watched.items() if now - since >= patience]
         # One that is still there at the next pass was locked. It is watched anew once it is free.
         self._tried = locked.union(expired)
-        self._first_seen = {mark: since for mark, since in watched.items() if mark not in self._tried}
+        self._first_seen = {held: since for held, since in watched.items() if held not in self._tried}
         return recovery.recover(self.runtime, [job_id for job_id, _ in expired], grace=patience)
 
-    def _locked(self, marks: set[_Mark]) -> set[_Mark]:
-        if not marks:
-            return marks
-        free = self.runtime.transact(lambda unit: recovery.abandoned(unit, [job_id for job_id, _ in marks], lock=True))
-        return marks - {(job.id, job.lease) for job in free}
+    def _locked(self, jobs: set[_Held]) -> set[_Held]:
+        if not jobs:
+            return jobs
+        free = self.runtime.transact(lambda unit: recovery.abandoned(unit, [job_id for job_id, _ in jobs], lock=True))
+        return jobs - {(job.id, job.lease) for job in free}
 
 
 class ReservationSweeper(Duty):

@@ -25,7 +25,7 @@ class SkippedCallbacks(Duty):
     def run(self) -> int:
         ids = self.runtime.db.read(lambda tx: store.batches.with_skipped_callbacks(tx, _BATCHES_PER_PASS))
 
-        def owe(unit: Unit) -> int:
+        def add_tasks(unit: Unit) -> int:
             unit.batches.lock_all(ids)
             for batch in filter(None, map(unit.batches.lock, ids)):
                 if not _is_left_to_the_bridge(unit, batch):
@@ -33,7 +33,7 @@ class SkippedCallbacks(Duty):
             unit.flush()
             return len(unit.owned_tasks)
 
-        return self.runtime.commit(owe, self.coordinator.tasks.submit) if ids else 0
+        return self.runtime.commit(add_tasks, self.coordinator.tasks.submit) if ids else 0
 
 
 def _is_left_to_the_bridge(unit: Unit, batch: BatchCounts) -> bool:

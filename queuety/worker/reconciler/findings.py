@@ -35,7 +35,7 @@ REPAIRS: tuple[type[Repair], ...] = (
 log = logging.getLogger("queuety")
 
 RunTasks = Callable[[Callable[[], None]], object]
-"""Sees to the tasks that a repair leaves. They call users' hooks, which may be slow."""
+"""Runs the tasks that a repair leaves, or hands them to other threads. They call users' hooks, which may be slow."""
 
 OLDEST = timedelta(days=1)
 """Reviving work that has been stranded for longer may cost money that nobody expects to spend."""

@@ -68,7 +68,7 @@ class Repair(ABC):
     noun: ClassVar[str]
     """What a subject is."""
     revives_work: ClassVar[bool] = True
-    """Then a worker leaves alone a subject that has been stranded for long."""
+    """Mending may start work again, so a worker leaves alone a subject that has been stranded for long."""
     why_left_to_php: ClassVar[str] = "No running Python worker has a part in it."
     scans: ClassVar[Sequence[Scan]] = ()
     """The queries that find its candidates, unless it overrides `candidates`."""

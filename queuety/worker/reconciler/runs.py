@@ -152,7 +152,7 @@ class OwedHooks(RunRepair):
         return Problem(problem, stranded.ended_at(unit.tx, run.id))
 
     def is_ours(self, unit: Unit, subject: int) -> bool:
-        """The hooks are, whoever's the run is."""
+        """The hooks are Python's, even if the run is PHP's."""
         return True
 
     def mend_run(self, unit: Unit, run: Run) -> None:

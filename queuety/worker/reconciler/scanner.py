@@ -22,7 +22,7 @@ ROUNDS_PER_GRACE = 4
 _PER_STEP = 50
 _MOST_WATCHED = 2000
 _LOOK_AGAIN = timedelta(hours=1)
-"""How long a subject that is left to an operator is passed over, so that a heap of them costs little."""
+"""How long a subject that is left to an operator is passed over, so that many of them cost little."""
 
 
 class Scanner:
