@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ... import store
 from ...engine.invoke import invoke
@@ -11,13 +11,12 @@ from ...engine.meter import DoesNotFit
 from ...engine.offloading import sleep
 from ...engine.registry import Handler
 from ...engine.run import Run
-from ...flows import calls, raised_limits, rows, runs, start
+from ...flows import calls, rows, runs, start
 from ...flows.engine import Engine
 from ...flows.model import NodeType
 from ...flows.position import NotBefore, Position, Transition, Work, WorkResult
 from ...flows.results import VisitStatus
 from ...flows.runs import FlowAttempt
-from ...store.tx import Tx
 from ...values import clock
 from ...values.errors import DatabaseUnavailable, DoNotRetry, InvalidArgument, Snooze
 from ...values.limits import SECONDS
@@ -29,17 +28,14 @@ from ..current import Current
 from ..leases import LeaseLost
 from ..spending import Spender
 from ..writer import CANCEL_CHILD
-from . import stored
-from .stored import StoredRun, flow_of
+from .stored import StoredRun, flow_of, subflow_result
 
-T = TypeVar("T")
 Checkpoint = Callable[[Callable[[Unit], Any]], Any]
 
 TURN_SECONDS = 1.0
 """After this long a job ends at the next commit, so that other jobs get their turn and a worker can stop."""
 SHORT_WAIT = 1.0
 """Jobs are due in whole seconds, so the driver sleeps through a backoff or a poll's interval up to this long."""
-_LONGEST_OUTAGE = 60
 
 
 class Handoff(NamedTuple):
@@ -55,13 +51,9 @@ class Handoff(NamedTuple):
 
 def drive(runtime: Runtime, attempt: FlowAttempt, checkpoint: Checkpoint) -> Callable[[Unit], None] | None:
     """Drive the run, unless another job is doing so. Returns a function that lists the handoff."""
+    flow = runtime.db.read(lambda tx: flow_of(tx, attempt.run_id))
 
-    def read(work: Callable[[Tx], T]) -> T:
-        return _through_outage(partial(runtime.db.read, work))
-
-    flow = read(lambda tx: flow_of(tx, attempt.run_id))
-
-    def take_over(unit: Unit) -> Driver | None:
+    def take_over(unit: Unit) -> StoredRun | None:
         run, row = unit.runs.lock(attempt.run_id), store.flows.position(unit.tx, attempt.run_id)
         if run is None or row is None or flow is None:
             raise DoNotRetry(runs.IS_A_COPY)
@@ -72,27 +64,17 @@ def drive(runtime: Runtime, attempt: FlowAttempt, checkpoint: Checkpoint) -> Cal
         if run.state.get("outcome") is not None:  # It failed, and has been retried.
             run.state = run.state.with_public({"outcome": None})
             run.state.set_note(runs.OVER_CAP, None)
-        furthest = store.flows.furthest_node(unit.tx, run.id)
-        view = StoredRun(raised_limits.applied(flow, run), row | {"revision": row["revision"] + 1}, furthest, read)
-        depth, ancestors = len(runs.callers(run)), stored.ancestors(unit.runs, run)
-        return Driver(runtime, attempt, checkpoint, view, depth, ancestors)
+        return StoredRun(runtime.db, unit.runs, run, flow, row | {"revision": row["revision"] + 1})
 
-    driver: Driver | None = _through_outage(partial(checkpoint, take_over))
-    return partial(driver.hand_off, driver.drive()) if driver else None
+    if (taken := checkpoint(take_over)) is None:
+        return None
+    driver = Driver(runtime, attempt, checkpoint, taken)
+    return partial(driver.hand_off, driver.drive())
 
 
 class Driver:
-    def __init__(
-        self,
-        runtime: Runtime,
-        attempt: FlowAttempt,
-        checkpoint: Checkpoint,
-        run: StoredRun,
-        depth: int,
-        ancestors: list[int],
-    ) -> None:
-        self._runtime, self._attempt, self._checkpoint = runtime, attempt, checkpoint
-        self._run, self._depth, self._ancestors = run, depth, ancestors
+    def __init__(self, runtime: Runtime, attempt: FlowAttempt, checkpoint: Checkpoint, run: StoredRun) -> None:
+        self._runtime, self._attempt, self._checkpoint, self._run = runtime, attempt, checkpoint, run
         self._engine = Engine(run.flow, run, runtime.settings.strict)
         self._waited_until = 0.0
 
@@ -100,11 +82,10 @@ class Driver:
         # A job that follows a crash ends at its first commit, so that the next job counts crashes from zero.
         has_crashed = self._attempt.job.attempts > 1 or self._attempt.heartbeat.crashes
         turn_ends = clock.monotonic() + TURN_SECONDS
-        # The plugin's cancel does not reach a run's children, so they check their ancestors themselves.
-        while not (self._ancestors and self._run.read(partial(stored.any_has_ended, ids=self._ancestors))):
+        while not (bool(self._run.ancestors) and self._runtime.db.read(self._run.is_orphaned)):
             step = self._engine.decide(self._run.position, self._now())
             if isinstance(step, NotBefore):
-                if self._frees_worker(self._run.position):
+                if self._long_wait_ends(self._run.position):
                     return Handoff(wake=step.until)
                 sleep(max(0.0, step.until - self._now()))
                 self._waited_until = step.until
@@ -112,8 +93,8 @@ class Driver:
             transition = self._perform(step) if isinstance(step, Work) else step
             if isinstance(transition, Handoff):
                 return transition
-            if transition.ending or self._frees_worker(transition.position):
-                return self._handoff(transition)
+            if (wake := self._long_wait_ends(transition.position)) or transition.ending:
+                return Handoff(transition, wake)
             try:
                 running = self._commit(transition)
             except InvalidArgument as error:  # Too large for the server.
@@ -135,11 +116,11 @@ class Driver:
             return
         if handoff.cancel:
             unit.changes.tasks.append(Task(CANCEL_CHILD, handoff.cancel))
-        if stored.any_has_ended(unit.tx, self._ancestors):
+        if self._run.ancestors and self._run.is_orphaned(unit.tx):
             ending.cancel_as_child(unit.ctx, run)
             return
         open_visit = (transition or self._run).position.open_visit
-        if open_visit and open_visit.child and not launch and stored.subflow_result(unit.tx, open_visit.child):
+        if open_visit and open_visit.child and not launch and subflow_result(unit.tx, open_visit.child):
             wake = 0
         if wake < inf:
             runs.schedule(unit.ctx, run, wake)
@@ -148,19 +129,13 @@ class Driver:
         # A wait counts in full even where the clock has been stopped, as in a test.
         return max(clock.unix(clock.precise()), self._waited_until)
 
-    def _frees_worker(self, position: Position) -> bool:
-        """Whether the run is at a wait for which this job ends, and a later one is scheduled."""
+    def _long_wait_ends(self, position: Position) -> float:
+        """When the run wakes, if it is at a wait for which this job ends and a later one is scheduled. Otherwise 0."""
         open_visit = position.open_visit
         if open_visit is None or open_visit.wake is None:
-            return False
+            return 0
         is_sleep = self._run.flow.nodes[open_visit.node].type is NodeType.SLEEP
-        return is_sleep or open_visit.wake - self._now() > SHORT_WAIT
-
-    def _handoff(self, transition: Transition) -> Handoff:
-        open_visit = transition.position.open_visit
-        return Handoff(
-            transition, open_visit.wake or 0 if open_visit and self._frees_worker(transition.position) else 0
-        )
+        return open_visit.wake if is_sleep or open_visit.wake - self._now() > SHORT_WAIT else 0
 
     def _settle(self, work: Work, result: WorkResult) -> Transition:
         return self._engine.settle(work, result, self._now())
@@ -188,7 +163,7 @@ class Driver:
         result = invoke(current._spender.metered(call) if attempt.payers else call, runtime.registry, current, seconds)
         attempt.output_on_timeout = None
         if attempt.meters:
-            _through_outage(partial(runtime.transact, partial(current._spender.settle, result=result)))
+            runtime.transact(partial(current._spender.settle, result=result))
         if result.failure and isinstance(result.failure.error, (DatabaseUnavailable, LeaseLost, DoesNotFit)):
             raise result.failure.error
         meaning = calls.meaning(work, result)
@@ -200,14 +175,15 @@ class Driver:
 
     def _timed_out(self, work: Work, seconds: float) -> Callable[[Unit], None]:
         error = f"The handler ran past its {seconds * 1000:.0f} ms. Raise timeoutMs, or do less."
-        return partial(self.hand_off, self._handoff(self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error))))
+        transition = self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error))
+        return partial(self.hand_off, Handoff(transition, self._long_wait_ends(transition.position)))
 
     def _subflow(self, work: Work) -> Transition | Handoff:
         child, wake = work.open_visit.child, inf if work.timeout is None else self._now() + work.timeout
         if child is None:
-            launch = start.prepare_subflow(self._runtime.registry, work, self._depth)
+            launch = start.prepare_subflow(self._runtime.registry, work, self._run.depth)
             return self._settle(work, launch) if isinstance(launch, WorkResult) else Handoff(wake=wake, launch=launch)
-        if result := self._run.read(partial(stored.subflow_result, child_id=child)):
+        if result := self._runtime.db.read(partial(subflow_result, child_id=child)):
             return self._settle(work, result)
         if work.timeout is None or work.timeout > 0:
             return Handoff(wake=wake)
@@ -222,7 +198,7 @@ class Driver:
             self._write(unit, run, transition)
             return run.status is WorkflowStatus.RUNNING
 
-        running: bool = _through_outage(partial(self._checkpoint, write))
+        running: bool = self._checkpoint(write)
         self._run.committed(transition)
         return running
 
@@ -256,15 +232,3 @@ class _CurrentNode(Current):
 
     def _identity(self) -> object:
         return "visit", self.workflow_id, self._work.node.id, self.iteration
-
-
-def _through_outage(operation: Callable[[], T]) -> T:
-    """Retry while the database is down, so that a handler's result is stored and the handler is not run again."""
-    began = clock.monotonic()
-    while True:
-        try:
-            return operation()
-        except DatabaseUnavailable:
-            if clock.monotonic() - began > _LONGEST_OUTAGE:
-                raise
-            sleep(0.25)

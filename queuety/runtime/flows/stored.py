@@ -2,17 +2,17 @@
 
 import json
 import threading
-from collections.abc import Callable
-from typing import Any
 
 from ... import store
 from ...engine.run import Run
-from ...flows import limits, rows, start
+from ...flows import limits, raised_limits, rows, start
 from ...flows.document import compile_flow
 from ...flows.model import Flow
 from ...flows.position import Queued, Transition, WorkResult
 from ...flows.results import Visit, VisitStatus
 from ...flows.rows import moved_columns, position_from, visit_from
+from ...flows.runs import callers
+from ...store.database import Database
 from ...store.tx import Tx
 from ...values.rows import Row
 from ...values.statuses import WorkflowStatus
@@ -39,18 +39,18 @@ def flow_of(tx: Tx, run_id: int) -> Flow | None:
 
 
 class StoredRun:
-    """One job's view of a run. It is the engine's journal, and keeps what it has read.
+    """One job's view of a run. It is the engine's journal, and keeps what it has read."""
 
-    No earlier job visited a node whose index is above `furthest`, which spares a straight run all lookups.
-    """
-
-    def __init__(self, flow: Flow, row: Row, furthest: int, read: Callable[[Callable[[Tx], Any]], Any]) -> None:
-        self.id: int = row["workflow_id"]
-        self.flow = flow
+    def __init__(self, db: Database, runs: Runs, run: Run, flow: Flow, row: Row) -> None:
+        self.id = run.id
+        self.flow = raised_limits.applied(flow, run)
         self.position = position_from(row)
         self.revision: int = row["revision"]
-        self.read = read
-        self._furthest = furthest
+        self.depth = len(callers(run))
+        self.ancestors = _ancestors(runs, run)
+        self._read = db.read
+        self._furthest = store.flows.furthest_node(runs.tx, run.id)
+        """No earlier job visited a node with a higher index, which spares a straight run all lookups."""
         self._last: Visit | None = None
         self._latest: dict[str, Visit | None] = {}
         self._queued: dict[int, Queued] = {}
@@ -62,14 +62,18 @@ class StoredRun:
     def latest(self, node: str) -> Visit | None:
         index = self.flow.nodes[node].index
         if node not in self._latest and index <= self._furthest:
-            self._latest[node] = self._visit(self.read(lambda tx: store.flows.latest_number(tx, self.id, index)))
+            self._latest[node] = self._visit(self._read(lambda tx: store.flows.latest_number(tx, self.id, index)))
         return self._latest.get(node)
 
     def queued(self, number: int) -> Queued:
         if number not in self._queued:
-            rows = self.read(lambda tx: store.flows.queued(tx, self.id, number, number + _QUEUE_PAGE))
+            rows = self._read(lambda tx: store.flows.queued(tx, self.id, number, number + _QUEUE_PAGE))
             self._queued |= {each: Queued(json.loads(nodes), edge is None) for each, nodes, edge in rows}
         return self._queued[number]
+
+    def is_orphaned(self, tx: Tx) -> bool:
+        """Whether a run above it has ended. The plugin's cancel does not reach a run's children, so they must look."""
+        return any(WorkflowStatus(each).finished for each in store.workflows.statuses(tx, self.ancestors).values())
 
     def move(self, tx: Tx, transition: Transition) -> bool:
         """Store the new position. False if it is there already, as when the answer to a COMMIT was lost."""
@@ -85,7 +89,7 @@ class StoredRun:
     def _visit(self, number: int | None) -> Visit | None:
         if not number:
             return None
-        return visit_from(self.read(lambda tx: store.flows.visits(tx, self.id, number, number))[0])
+        return visit_from(self._read(lambda tx: store.flows.visits(tx, self.id, number, number))[0])
 
 
 def subflow_result(tx: Tx, child_id: int) -> WorkResult | None:
@@ -97,7 +101,7 @@ def subflow_result(tx: Tx, child_id: int) -> WorkResult | None:
     return start.subflow_result(child_id, end) if end else None
 
 
-def ancestors(runs: Runs, run: Run) -> list[int]:
+def _ancestors(runs: Runs, run: Run) -> list[int]:
     """The run's parent, that one's parent, and so on."""
     found: list[int] = []
     above: Run | None = run
@@ -105,7 +109,3 @@ def ancestors(runs: Runs, run: Run) -> list[int]:
         found.append(above.parent_id)
         above = runs.get(above.parent_id)
     return found
-
-
-def any_has_ended(tx: Tx, ids: list[int]) -> bool:
-    return bool(ids) and any(WorkflowStatus(each).finished for each in store.workflows.statuses(tx, ids).values())
