@@ -5,8 +5,6 @@ misspelt budget that was silently ignored would cost money.
 """
 
 import re
-from collections.abc import Collection
-from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -92,13 +90,13 @@ def _check(stored: dict[str, Any], depth: int) -> None:
     for key in stored:
         if key in LIMITS:
             raise InvalidArgument(f"Put {key} inside `workflow_budget`.")
-        _require_known(key, _KEYS, "key")
+        limits.require_known(key, _KEYS, "key")
     _require_text(stored)
     budget = stored.get("workflow_budget") or {}
     if not isinstance(budget, dict):
         raise InvalidArgument("`workflow_budget` must be an object.")
     for name, limit in budget.items():
-        _require_known(name, LIMITS, "budget")
+        limits.require_known(name, LIMITS, "budget")
         limits.whole(limit, name, 1)
     for key in _NUMBERS:
         if stored.get(key) is not None:
@@ -120,11 +118,11 @@ def _check(stored: dict[str, Any], depth: int) -> None:
 def _check_step(step: dict[str, Any], earlier: list[str], depth: int) -> None:
     given = {key: value for key, value in step.items() if value is not None}
     kind = str(given.get("type", "single"))
-    _require_known(kind, _STEP_KEYS, "step type")
+    limits.require_known(kind, _STEP_KEYS, "step type")
     for key, value in given.items():
-        _require_known(key, f"{_STEP_KEYS[kind]} {_ANY_STEP}".split(), f"key of a {kind} step")
+        limits.require_known(key, f"{_STEP_KEYS[kind]} {_ANY_STEP}".split(), f"key of a {kind} step")
         if key in _CHOICES:
-            _require_known(str(value), _CHOICES[key], key)
+            limits.require_known(str(value), _CHOICES[key], key)
         if key in _LEAST:
             limits.whole(value, key, _LEAST[key])
     _require_text(given)
@@ -139,9 +137,9 @@ def _check_step(step: dict[str, Any], earlier: list[str], depth: int) -> None:
             raise InvalidArgument(f"`{key}` must be a list.")
     for field in (each for each in given.get("fields", []) if isinstance(each, dict)):
         limits.text(field.get("name", ""), "field's name", limits.KEY)
-        _require_known(str(field.get("type", "text")), FIELD_TYPES, "type of field")
+        limits.require_known(str(field.get("type", "text")), FIELD_TYPES, "type of field")
         for key in field:
-            _require_known(key, vars(Field("")), "key of a field")
+            limits.require_known(key, vars(Field("")), "key of a field")
     if kind == "run_workflow":
         _check({"steps": given.get("workflow_steps")}, depth + 1)
     if kind == "start_workflows":
@@ -162,9 +160,3 @@ def _require_text(stored: dict[str, Any]) -> None:
     for key, value in stored.items():
         if _TEXT.fullmatch(key) and not isinstance(value, str | None) and not (key == "name" and type(value) is int):
             raise InvalidArgument(f"`{key}` must be text in quotes, not {value!r:.40}.")
-
-
-def _require_known(word: str, known: Collection[str], what: str) -> None:
-    if word not in known:
-        hint = get_close_matches(word[:60], known, n=1) or known
-        raise InvalidArgument(f"There is no {what} {word!r:.60}. Use {', '.join(hint)}.")

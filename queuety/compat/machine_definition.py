@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from ..values import codec
+from ..values import codec, limits
 from ..values.machines import TERMINAL_STATUSES, MachineDefinition, MachineState, Reference, Transition
 from ..values.options import JobOptions
 from ..values.statuses import MachineStatus
@@ -66,7 +66,7 @@ def _reference(owner: dict[str, Any], key: str) -> Reference | None:
 
 def _name(value: Any) -> str:
     # PHP turns a key such as "1" into a number.
-    return str(value).strip(" \t\n\r\0\v") if type(value) in (str, int) else ""
+    return str(value).strip(limits.BLANKS) if type(value) in (str, int) else ""
 
 
 def _stored_state(state: MachineState) -> dict[str, Any]:

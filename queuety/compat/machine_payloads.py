@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..values import codec
+from ..values import codec, limits
 from ..values.machines import Trigger
 from .arrays import as_map, read_map
 from .options import whole
@@ -47,7 +47,7 @@ def output(returned: Any) -> dict[str, Any]:
 def emitted(output: dict[str, Any]) -> Trigger | None:
     """The event that an action's output names."""
     event = output.get("_event")
-    name = event.strip(" \t\n\r\0\v") if isinstance(event, str) else ""
+    name = event.strip(limits.BLANKS) if isinstance(event, str) else ""
     return Trigger(name, as_map(output.get("_event_payload")) or public(output)) if name else None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..values import codec
 from ..values.errors import InvalidArgument
+from ..values.limits import one_line
 
 MAX_DOCUMENT_BYTES = 2_000_000
 MAX_NODES = 10_000
@@ -28,7 +29,8 @@ MAX_VALUE_BYTES = 1_000_000
 """For each of these as JSON: a run's variables, a visit's parameters and a visit's output."""
 MAX_VALUE_DEPTH = 100
 
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=dict).encode
+dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=dict).encode
+"""Compact JSON for a value that has been checked."""
 
 
 def weigh(value: Any, *, what: str = "value", limit: int = MAX_VALUE_BYTES) -> int:
@@ -80,19 +82,10 @@ def name_problem(value: Any, longest: int = MAX_ID_LENGTH) -> str | None:
     return None
 
 
-def dumps(value: Any) -> str:
-    """Compact JSON for a value that has been checked."""
-    return _encode(value)
-
-
 def shown(value: Any, width: int = 60) -> str:
     """A checked value, short and on one line, for a message."""
     text = dumps(value[: width + 1] if isinstance(value, str) else value)
-    return printable(text if len(text) <= width else text[: width - 3] + "...")
-
-
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return one_line(text if len(text) <= width else text[: width - 3] + "...")
 
 
 def _too_large(what: str, limit: int) -> InvalidArgument:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..values.errors import InvalidArgument
+from ..values.limits import one_line
 from . import expressions, limits, templates
 from .expressions import Expression, ExpressionError, kind
 from .limits import name_problem, shown
@@ -186,7 +187,7 @@ def _fold(word: str) -> str:
 
 def _add(problems: list[FlowProblem], path: Path, message: str) -> None:
     if len(problems) < limits.MAX_PROBLEMS:
-        problems.append(FlowProblem("".join(map(_step, path)).removeprefix("."), limits.printable(message)))
+        problems.append(FlowProblem("".join(map(_step, path)).removeprefix("."), one_line(message)))
     elif len(problems) == limits.MAX_PROBLEMS:
         problems.append(FlowProblem("", f"There are more, but only {limits.MAX_PROBLEMS:,} are listed."))
 

@@ -10,12 +10,11 @@ from ..values.errors import InvalidArgument, InvalidState
 from ..values.machines import MachineDefinition, Trigger
 from ..values.options import JobOptions
 from ..values.rows import Job, MachineRow
-from ..values.statuses import JobStatus, MachineStatus
+from ..values.statuses import OPEN_JOB_STATUSES, JobStatus, MachineStatus
 from .machine import Machine
 
 VERSION_LENGTH = 64
 
-_OPEN = (JobStatus.PENDING, JobStatus.PROCESSING)
 _NO_EVENT = Trigger(None, {})
 
 
@@ -71,7 +70,7 @@ def start(ctx: Context, machine: Machine) -> None:
 def cancel(ctx: Context, machine: Machine, last: LastJob | None, by: str | None = None) -> None:
     if machine.status.finished:
         raise InvalidState(f"State machine #{machine.id} is {machine.status}, so there is nothing to cancel.")
-    if last and last.status in _OPEN:
+    if last and last.status in OPEN_JOB_STATUSES:
         ctx.changes.bury(last.job.id, "The state machine was cancelled.", ctx.now)
     machine.set_status(ctx, MachineStatus.CANCELLED)
     ctx.changes.machine_events += signed(machine.snapshot().entered(machine.status, _NO_EVENT), by)
@@ -91,7 +90,7 @@ def retry(ctx: Context, machine: Machine, trigger: Trigger, by: str | None = Non
 
 def mend(ctx: Context, machine: Machine, last: LastJob | None, trigger: Trigger) -> bool:
     """Give a running machine with no open job a new one, or fail it if its job was buried. False if it is sound."""
-    if machine.status is not MachineStatus.RUNNING or (last and last.status in _OPEN):
+    if machine.status is not MachineStatus.RUNNING or (last and last.status in OPEN_JOB_STATUSES):
         return False
     if last and last.status != JobStatus.COMPLETED:
         machine.fail(ctx, last.job, last.error_message or "The action's job was buried.")

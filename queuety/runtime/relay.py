@@ -12,7 +12,7 @@ from ..compat.bridge import HOOK_FAILED, NO_RELAY, NOT_CALLED, RELAY
 from ..values.errors import InvalidState, Snooze
 from ..values.failure import Failure
 from ..values.rows import NewJob, Row
-from ..values.statuses import JobStatus, Priority
+from ..values.statuses import OPEN_JOB_STATUSES, JobStatus, Priority
 from .core import Runtime, Unit
 
 log = logging.getLogger("queuety")
@@ -46,7 +46,7 @@ def _request(unit: Unit, key: str, payload: Mapping[str, Any]) -> tuple[Row | No
         queue, text = next(iter(unit.settings.php_queues), "default"), payloads.write(payload)
         unit.changes.new_jobs.append(NewJob(queue, RELAY, text, unit.now, int(Priority.HIGH), 1, 0, payload_hash=key))
         return None, 0
-    if job["status"] in (JobStatus.PENDING, JobStatus.PROCESSING):
+    if job["status"] in OPEN_JOB_STATUSES:
         return None, max((unit.now - job["created_at"]).total_seconds(), 0)
     unit.changes.job_updates[job["id"]] = {"payload_hash": None}
     if (job["error_message"] or "").startswith(NO_RELAY):

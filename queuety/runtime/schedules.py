@@ -12,6 +12,7 @@ from ..schedules import job, timing
 from ..values import clock
 from ..values.errors import DatabaseUnavailable, InvalidArgument, InvalidState, NotFound, QueuetyError
 from ..values.rows import StoredSchedule, Timetable
+from ..values.statuses import OPEN_JOB_STATUSES
 from .core import Runtime, Unit
 from .jobs.dispatch import dispatch
 
@@ -207,4 +208,4 @@ def _overlaps(unit: Unit, schedule: StoredSchedule) -> bool:
     if not schedule.timetable.schedule_key:
         return store.schedules.has_open_job(unit.tx, schedule.timetable.handler)
     last = store.jobs.statuses(unit.tx, [schedule.last_job or 0]).values()
-    return any(status in ("pending", "processing") for status in last)
+    return any(status in OPEN_JOB_STATUSES for status in last)

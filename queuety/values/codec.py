@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from .errors import InvalidArgument
+from .limits import printable
 from .reporting import report
 
 MAX_DEPTH = 512
@@ -193,4 +194,4 @@ def _refuse(
 
 def _shown(path: list[str]) -> str:
     shown = path if len(path) <= 12 else [*path[:8], "...", *path[-3:]]
-    return "".join(shown).encode(errors="backslashreplace").decode()
+    return printable("".join(shown))

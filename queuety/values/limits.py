@@ -1,7 +1,9 @@
 """The sizes that the plugin's columns allow, and checks that refuse a value before any write."""
 
 import math
+from collections.abc import Collection
 from datetime import timedelta
+from difflib import get_close_matches
 
 from .errors import InvalidArgument
 
@@ -19,13 +21,15 @@ SECONDS = 100 * 365 * 86400
 """Delays, timeouts and deadlines."""
 ERROR_BYTES = 16_000
 """Longer error texts and tracebacks lose their middle."""
+BLANKS = " \t\n\r\0\v"
+"""What the plugin trims from a name."""
 
 
 def text(value: object, what: str, longest: int) -> str:
     """`value` without surrounding spaces, if it is text that fits its column."""
     if not isinstance(value, str):
         raise InvalidArgument(f"The {what} must be text, not {type(value).__name__}.")
-    trimmed = value.strip(" \t\n\r\0\v")
+    trimmed = value.strip(BLANKS)
     if not trimmed:
         raise InvalidArgument(f"The {what} must not be blank.")
     if len(trimmed) > longest:
@@ -51,9 +55,20 @@ def seconds(value: object, what: str) -> int:
     return math.ceil(number)
 
 
+def require_known(word: str, known: Collection[str], what: str) -> None:
+    if word not in known:
+        hint = get_close_matches(word[:60], known, n=1) or known
+        raise InvalidArgument(f"There is no {what} {word!r:.60}. Use {', '.join(hint)}.")
+
+
 def printable(value: str) -> str:
     """`value` with lone surrogates, which no database can store, spelt out."""
     return value.encode(errors="backslashreplace").decode()
+
+
+def one_line(value: str) -> str:
+    """`value` with line breaks and other invisible characters spelt out, for a message."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in value)
 
 
 def error_text(value: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from . import limits, partitions
@@ -55,8 +54,7 @@ class JobOptions(NamedTuple):
         if not given:
             return NO_OPTIONS
         for name in given.keys() - _NAMES:
-            hint = get_close_matches(name, _NAMES, n=1) or _NAMES
-            raise InvalidArgument(f"There is no option {name!r}. Use {', '.join(hint)}.")
+            limits.require_known(name, _NAMES, "option")
         if least_cost and given.get("cost_units") == 0:
             raise InvalidArgument("Only a step definition may set cost_units=0: .then(step, cost_units=0).")
         options = cls(**{name: _check(name, value) for name, value in given.items() if value is not None})

@@ -12,6 +12,9 @@ class JobStatus(StrEnum):
     BURIED = "buried"
 
 
+OPEN_JOB_STATUSES = (JobStatus.PENDING, JobStatus.PROCESSING)
+
+
 class WorkflowStatus(StrEnum):
     RUNNING = "running"
     COMPLETED = "completed"

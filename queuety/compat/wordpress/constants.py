@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...values.errors import ConfigurationError
+from ...values.limits import BLANKS
 from ...values.settings import Settings
 from .php.values import Unsupported, to_bool, to_int, to_string, to_text
 
@@ -31,7 +32,6 @@ TABLES = (
     "workflow_dependencies", "workflow_dispatch_keys", "locks", "batches", "chunks", "workflow_events",
     "artifacts", "state_machines", "state_machine_events",
 )  # fmt: skip
-_BLANKS = " \n\r\t\v\0"
 
 
 def split_host(db_host: str) -> tuple[str, int | None, str | None]:
@@ -87,13 +87,13 @@ def _integer(value: Any, at_least: int | None = None) -> int | None:
 
 
 def _table_prefix(value: Any) -> str:
-    prefix = _text(value).strip(_BLANKS)
+    prefix = _text(value).strip(BLANKS)
     return prefix and prefix.rstrip("_") + "_"
 
 
 def _budgets(value: Any) -> dict[str, int]:
     items = value.items() if isinstance(value, dict) else ()
-    budgets = ((_text(name).strip(_BLANKS), _integer(units) or 0) for name, units in items)
+    budgets = ((_text(name).strip(BLANKS), _integer(units) or 0) for name, units in items)
     return {name: units for name, units in budgets if name and units >= 1}
 
 

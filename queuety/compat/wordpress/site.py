@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ...values.errors import ConfigurationError, InvalidArgument
+from ...values.limits import one_line
 from ...values.settings import Settings
 from .constants import NEEDED, TLS_CONSTANTS, default_socket, split_host, tls_options, to_settings
 from .php.values import Unknown, is_numeric, to_bool, to_number, to_python, to_text, unknown_in
@@ -215,8 +216,7 @@ class _Reading:
     def check(self, file: Path) -> None:
         lines = [f"{', '.join(names)}: {why}. {fix}" for (why, fix), names in self.problems.items()]
         if lines:
-            message = " ".join([f"Cannot tell the site's settings from {file}.", *lines])
-            raise ConfigurationError("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+            raise ConfigurationError(one_line(" ".join([f"Cannot tell the site's settings from {file}.", *lines])))
 
     def _text(self, name: str, value: Any, fix: str) -> str | None:
         if isinstance(value, str) or type(value) is int:

@@ -6,9 +6,8 @@ from ... import store
 from ...values import clock, codec
 from ...values.errors import InvalidArgument, InvalidState, JobFailed, NotFound, WaitTimeout
 from ...values.rows import Row
+from ...values.statuses import OPEN_JOB_STATUSES
 from ..core import Runtime
-
-_OPEN = ("pending", "processing")
 
 
 def wait(runtime: Runtime, job_id: int, seconds: float, handler: str | None = None) -> Any:
@@ -22,7 +21,7 @@ def wait(runtime: Runtime, job_id: int, seconds: float, handler: str | None = No
             raise InvalidArgument(f"Job #{job_id} is a part of workflow #{row['workflow_id']}. Read that run instead.")
         if handler not in (None, row["handler"]):
             raise InvalidArgument(f"Job #{job_id} is a call of {row['handler']}, not of {handler}.")
-        if row["status"] not in _OPEN:
+        if _has_ended(row["status"]):
             return _value(job_id, row)
         if not in_time:
             raise WaitTimeout(f"Job #{job_id} is still {row['status']} after {seconds:g} s. It goes on regardless.")
@@ -30,7 +29,7 @@ def wait(runtime: Runtime, job_id: int, seconds: float, handler: str | None = No
 
 
 def _has_ended(status: str | None) -> bool:
-    return status not in _OPEN
+    return status not in OPEN_JOB_STATUSES
 
 
 def _value(job_id: int, row: Row) -> Any:

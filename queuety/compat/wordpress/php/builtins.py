@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from ....values.limits import BLANKS
 from .values import (
     MAX_STRING,
     Array,
@@ -21,7 +22,6 @@ from .values import (
     to_text,
 )
 
-BLANKS = " \n\r\t\v\0"
 _URL = re.compile(
     r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*+)://(?:(?P<user>[^:/?#]*)(?::(?P<pass>[^/?#]*))?@)?"
     r"(?P<host>\[[^\]/?#@]*+\]|[^:/?#@]++)(?::(?P<port>\d{1,5}))?(?P<path>/[^?#]*+)?"
