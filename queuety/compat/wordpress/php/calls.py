@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from tree_sitter import Node
 
@@ -70,12 +70,9 @@ def _include(machine: Machine, node: Node) -> Any:
         return machine.skip(f"{name.cause}, which picks the file included")
     ends: list[Slots] = []
 
-    def take(each: str) -> NoReturn:
-        machine.jump(ends, _include_file(machine, node, each))
-
     def any_of_them() -> bool:
         for each in names:
-            machine.choose(name, partial(take, each), lambda: None)
+            machine.jump_if(name, ends, partial(_include_file, machine, node, each))
         if node.type.startswith("require"):
             machine.exit()  # PHP stops if the file is absent.
         return False

@@ -173,8 +173,7 @@ class Machine:
         ends: list[Slots] = []
         for slots, branch in ((self.snapshot(verdict), then), (self.slots, otherwise)):
             self.slots = slots
-            with suppress(PathEnded):
-                self.jump(ends, branch())
+            self.collect(ends, branch)
         # A path that jumped away is joined later, and owes its difference to this condition too.
         self._doubt = verdict
         return self.join(ends)
@@ -189,6 +188,15 @@ class Machine:
         target.append(self.slots)
         raise PathEnded
 
+    def jump_if(self, condition: Any, target: list[Slots], body: Callable[[], Any] = lambda: None) -> None:
+        """Where the condition holds, follow `body` and jump. Go on where it does not."""
+        self.choose(condition, lambda: self.jump(target, body()), lambda: None)
+
+    def collect(self, target: list[Slots], body: Callable[[], Any]) -> None:
+        """Follow `body`, and add the path to `target` if it gets to the end."""
+        with suppress(PathEnded):
+            self.jump(target, body())
+
     def exit(self) -> NoReturn:
         """A path that exits never starts WordPress, so it has no say in the site's settings."""
         self.exited_at = self.place
@@ -197,8 +205,7 @@ class Machine:
 
     def land(self, target: list[Slots], body: Callable[[], Any]) -> Any:
         """Follow `body`, then go on from its end and from every jump to `target`."""
-        with suppress(PathEnded):
-            self.jump(target, body())
+        self.collect(target, body)
         return self.join(target)
 
     def join(self, paths: list[Slots]) -> Any:

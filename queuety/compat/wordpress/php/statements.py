@@ -27,14 +27,10 @@ def _block(machine: Machine, node: Node) -> None:
 def _if(machine: Machine, node: Node) -> None:
     ends: list[Slots] = []
 
-    def take(clause: Node) -> NoReturn:
-        machine.run(part(clause, "body"))
-        machine.jump(ends)
-
     def clauses() -> None:
         for clause in (node, *node.children_by_field_name("alternative")):
-            condition = part(clause, "condition")
-            machine.choose(machine.run(condition) if condition else True, partial(take, clause), lambda: None)
+            condition, body = part(clause, "condition"), partial(machine.run, part(clause, "body"))
+            machine.jump_if(condition is None or machine.run(condition), ends, body)
 
     machine.land(ends, clauses)
 
@@ -50,8 +46,7 @@ def _switch(machine: Machine, node: Node) -> None:
             if case.type == "default_statement":
                 default = entry
             else:
-                matches = apply(machine, "==", subject, machine.run(part(case, "value")))
-                machine.choose(matches, partial(machine.jump, entry), lambda: None)
+                machine.jump_if(apply(machine, "==", subject, machine.run(part(case, "value"))), entry)
         machine.jump(default)
     with machine.inside(replace(machine.frame, loops=(*machine.frame.loops, (breaks, breaks)))):
         for case, entry, following in zip(cases, entries, [*entries[1:], breaks], strict=False):
@@ -66,17 +61,14 @@ def _match(machine: Machine, node: Node) -> Any:
     subject = machine.run(part(node, "condition"))
     ends: list[Slots] = []
 
-    def take(arm: Node) -> NoReturn:
-        machine.jump(ends, machine.run(part(arm, "return_expression")))
-
-    def arms() -> NoReturn:
+    def arms() -> Any:
         for arm in sorted(parts(part(node, "body")), key=lambda arm: arm.type == "match_default_expression"):
-            for option in parts(part(arm, "conditional_expressions")):
-                matches = apply(machine, "===", subject, machine.run(option))
-                machine.choose(matches, partial(take, arm), lambda: None)
+            result = partial(machine.run, part(arm, "return_expression"))
             if arm.type == "match_default_expression":
-                take(arm)
-        machine.exit()
+                return result()
+            for option in parts(part(arm, "conditional_expressions")):
+                machine.jump_if(apply(machine, "===", subject, machine.run(option)), ends, result)
+        return machine.exit()
 
     return machine.land(ends, arms)
 
@@ -135,10 +127,8 @@ def _foreach(machine: Machine, node: Node) -> None:
             machine.choose(truth(value) if is_doubtful(value) else True, partial(visit, key, value), lambda: None)
 
     if isinstance(array, Unknown):
-        leave = partial(machine.jump, breaks)
-        _repeat(
-            machine, breaks, partial(machine.choose, array, partial(visit, unknown_in(array), unknown_in(array)), leave)
-        )
+        visit_any = partial(visit, unknown_in(array), unknown_in(array))
+        _repeat(machine, breaks, lambda: machine.choose(array, visit_any, partial(machine.jump, breaks)))
     else:
         machine.land(breaks, visit_all)
 
@@ -166,18 +156,14 @@ def _try(machine: Machine, node: Node) -> None:
     handlers = [part(clause, "body") for clause in parts(node) if clause.type == "catch_clause"]
     before, surprises = machine.snapshot(), machine.surprises
     ends: list[Slots] = []
-    with suppress(PathEnded):
-        machine.run(part(node, "body"))
-        machine.jump(ends)
+    machine.collect(ends, partial(machine.run, part(node, "body")))
     if machine.surprises > surprises:
         machine.snapshot(machine.unknown("the try block"))
         machine.join([before, dict(machine.slots), *map(dict, ends)])
         interrupted = machine.slots
         for handler in handlers:
-            with suppress(PathEnded):
-                machine.slots = dict(interrupted)
-                machine.run(handler)
-                machine.jump(ends)
+            machine.slots = dict(interrupted)
+            machine.collect(ends, partial(machine.run, handler))
     machine.join(ends)
     _run_all(machine, (parts(clause)[0] for clause in parts(node) if clause.type == "finally_clause"))
 
