@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from queuety.values import textfile
 from queuety.values.errors import InvalidArgument
-from queuety.values.textfile import parse_json, read_json
+from queuety.values.textfile import parse_json, read_document
 
 ENCODINGS = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 
@@ -22,7 +22,7 @@ def test_every_encoding_and_line_ending_reads_alike(tmp_path, encoding, mark, ne
     text = '{\n"z": "Zoë 日本語 😀",\n"a": {}\n}\n'
     path = tmp_path / "flow.json"
     path.write_bytes((mark + text.replace("\n", newline)).encode(encoding))
-    assert list(read_json(path, what="flow", max_bytes=1000).items()) == [("z", "Zoë 日本語 😀"), ("a", {})]
+    assert list(read_document(path, what="flow", max_bytes=1000).items()) == [("z", "Zoë 日本語 😀"), ("a", {})]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_every_encoding_and_line_ending_reads_alike(tmp_path, encoding, mark, ne
 def test_unusable_content_is_named(tmp_path, content, message):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(InvalidArgument, match=message):
-        read_json(tmp_path / "f", what="flow", max_bytes=10)
+        read_document(tmp_path / "f", what="flow", max_bytes=10)
 
 
 @pytest.mark.parametrize(
@@ -48,14 +48,14 @@ def test_unusable_content_is_named(tmp_path, content, message):
 )
 def test_unusable_paths_are_named(tmp_path, name, message):
     with pytest.raises(InvalidArgument, match=f"The flow .*{message}"):
-        read_json(tmp_path / name, what="flow", max_bytes=10)
+        read_document(tmp_path / name, what="flow", max_bytes=10)
 
 
 def test_a_pipe_with_no_writer_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(textfile, "PIPE_WAIT_SECONDS", 0)
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InvalidArgument, match="nothing writes"):
-        read_json(tmp_path / "pipe", what="flow", max_bytes=10)
+        read_document(tmp_path / "pipe", what="flow", max_bytes=10)
 
 
 def test_standard_input_is_read_to_its_end():

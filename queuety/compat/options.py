@@ -78,10 +78,7 @@ def _only_attempts(attempts: int) -> JobOptions:
 
 def first(*values: Any) -> Any:
     """PHP's `a ?? b ?? c`."""
-    for value in values:
-        if value is not None:
-            return value
-    return None
+    return next((value for value in values if value is not None), None)
 
 
 def name(value: Any) -> str | None:

@@ -239,17 +239,7 @@ class _Reader:
             condition = self.findings.expression(text if isinstance(text, str) else shown(text), (*path, "condition"))
         elif text is not None:
             fields.error("condition", f"Must be an expression in quotes, not {kind(text)}.")
-        if not (source and port and target):
-            return None
-        return Edge(
-            index=index,
-            id=edge_id,
-            source=source,
-            port=port,
-            target=target,
-            priority=priority,
-            condition=condition,
-        )
+        return Edge(index, edge_id, source, port, target, priority, condition) if source and port and target else None
 
 
 def _limits(settings: Fields, *, has_edges: bool) -> RunLimits:

@@ -184,8 +184,6 @@ class Engine:
             output=result.output,
             error=result.error,
             duration_ms=max(0, round((now - open_visit.began) * 1000)),
-            queued=(),
-            edge=None,
         )
         failures = work.position.failures + 1 if result.status in _FAILED else 0
         position = replace(work.position, variables=variables, visits=visit.number, failures=failures, open_visit=None)

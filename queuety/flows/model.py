@@ -43,7 +43,7 @@ class Node:
     cost_units: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Edge:
     index: int
     id: str

@@ -54,12 +54,12 @@ class Visit:
     status: VisitStatus
     route: str | None
     attempts: int
-    output: Any
-    error: str | None
+    output: Any = None
+    error: str | None = None
     duration_ms: int
-    queued: tuple[str, ...]
+    queued: tuple[str, ...] = ()
     """The nodes that it put in the queue."""
-    edge: str | None
+    edge: str | None = None
     """The id of the edge that it took. Without one, `queued` came from `next`."""
 
 

@@ -110,10 +110,9 @@ class Poller:
 
     def _poll(self, probe: Probe, waiters: list[_Waiter]) -> None:
         ids = sorted({waiter.row_id for waiter in waiters})
-        found: dict[int, Any] = {}
+        pages = [ids[start : start + _IDS_PER_QUERY] for start in range(0, len(ids), _IDS_PER_QUERY)]
         try:
-            for start in range(0, len(ids), _IDS_PER_QUERY):
-                found |= self._db.read(partial(_ask, probe, ids[start : start + _IDS_PER_QUERY]))
+            found = self._db.read(lambda tx: {key: row for page in pages for key, row in probe(tx, page).items()})
             waiters = [waiter for waiter in waiters if waiter.is_enough(found.get(waiter.row_id))]
         except Exception as error:
             for waiter in waiters:
@@ -123,7 +122,3 @@ class Poller:
         for waiter in waiters:
             with suppress(RuntimeError):  # Its loop has closed.
                 waiter.wake()
-
-
-def _ask(probe: Probe, ids: list[int], tx: Tx) -> Mapping[int, Any]:
-    return probe(tx, ids)

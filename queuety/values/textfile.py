@@ -18,17 +18,13 @@ SUFFIXES = (".json", *YAML_SUFFIXES)
 
 
 def read_document(path: str | os.PathLike[str], *, what: str, max_bytes: int) -> Any:
-    """The value of a YAML file, if its name says so, or else of a JSON file or pipe."""
+    """The value of a YAML file, if its name says so, or else of a JSON file or pipe. `what` names it in errors."""
+    data = read_bytes(path, what=what, max_bytes=max_bytes)
     if not str(path).lower().endswith(YAML_SUFFIXES):
-        return read_json(path, what=what, max_bytes=max_bytes)
+        return parse_json(data, f"{what} {path}")
     from . import yaml_text
 
-    return yaml_text.parse(read_bytes(path, what=what, max_bytes=max_bytes), f"{what} {path}", max_bytes)
-
-
-def read_json(path: str | os.PathLike[str], *, what: str, max_bytes: int) -> Any:
-    """The value of a JSON file or pipe. `what` names it in errors."""
-    return parse_json(read_bytes(path, what=what, max_bytes=max_bytes), f"{what} {path}")
+    return yaml_text.parse(data, f"{what} {path}", max_bytes)
 
 
 def read_bytes(path: str | os.PathLike[str], *, what: str, max_bytes: int) -> bytes:

@@ -122,11 +122,7 @@ def _cut_short(open_visit: OpenVisit, number: int, ended_at: datetime) -> Visit:
         status=VisitStatus.CANCELLED,
         route="cancelled",
         attempts=open_visit.attempt - (open_visit.attempt_began is None),
-        output=None,
-        error=None,
         duration_ms=max(0, round((ended_at.timestamp() - open_visit.began) * 1000)),
-        queued=(),
-        edge=None,
     )
 
 
