@@ -15,7 +15,7 @@ from .constants import NEEDED, TLS_CONSTANTS, default_socket, split_host, tls_op
 from .php.values import Unknown, is_numeric, to_bool, to_number, to_python, to_text, unknown_in
 
 if TYPE_CHECKING:
-    from .php.program import Outcome
+    from .php.machine import Machine
 
 _CREDENTIALS = ("DB_NAME", "DB_USER", "DB_PASSWORD", "DB_HOST")
 _PREFIX = re.compile(r"[A-Za-z0-9_]*")
@@ -110,7 +110,7 @@ def read_site(
         constants=reading.plugin_constants(),
         settings=to_settings(needed),
         tls=tls,
-        unread=reading.outcome.unread,
+        unread=reading.unread,
         number=int(site_part[:-1]) if site_part else 1 if reading.is_network() else None,
         network_prefix=network_prefix,
         mu_plugins=reading.mu_plugins(wordpress or file.parent),
@@ -146,15 +146,18 @@ def _locate(given: str | os.PathLike[str]) -> tuple[Path, Path | None]:
 
 
 class _Reading:
-    """Takes settings from an outcome, and gathers those it cannot, to report them all at once."""
+    """Takes settings from what a file has defined, and gathers those it cannot, to report them all at once."""
 
-    def __init__(self, outcome: "Outcome") -> None:
-        self.outcome = outcome
+    def __init__(self, machine: "Machine") -> None:
+        self._machine = machine
+        self.constants = {name: value for (kind, name), value in machine.slots.items() if kind == "constant"}
+        """As PHP values, any of which may be unknown."""
+        self.unread = tuple(machine.unread)
         self.problems: dict[tuple[str, str], list[str]] = {}
 
     def credential(self, name: str) -> str | None:
-        value = self.outcome.constants.get(name)
-        if name == "DB_PASSWORD" and name in self.outcome.constants and value in (None, False):
+        value = self.constants.get(name)
+        if name == "DB_PASSWORD" and name in self.constants and value in (None, False):
             return "0" if type(value) is int else ""
         if value == "" and name in ("DB_NAME", "DB_USER"):
             self._add(name, "empty", _DATABASE_FIX)
@@ -162,45 +165,44 @@ class _Reading:
         return self._text(name, value, _DATABASE_FIX)
 
     def table_prefix(self) -> str:
-        prefix = self._text("$table_prefix", self.outcome.table_prefix, "Give --prefix.") or ""
+        prefix = self._text("$table_prefix", self._machine.lookup((0, "table_prefix")), "Give --prefix.") or ""
         if not _PREFIX.fullmatch(prefix):
             self._add("$table_prefix", "may have only letters, digits and underscores", "Give --prefix.")
         return prefix
 
     def is_network(self) -> bool:
-        multisite = self.outcome.constants.get("MULTISITE")
+        multisite = self.constants.get("MULTISITE")
         return not isinstance(multisite, Unknown) and to_bool(multisite)
 
     def mu_plugins(self, wordpress: Path) -> Path | None:
         for name, rest in (("WPMU_PLUGIN_DIR", ""), ("WP_CONTENT_DIR", "mu-plugins")):
-            if name in self.outcome.constants:
-                folder = self.outcome.constants[name]
+            if name in self.constants:
+                folder = self.constants[name]
                 return Path(folder, rest) if isinstance(folder, str) and Path(folder, rest).parent.is_dir() else None
         return wordpress / "wp-content" / "mu-plugins" if (wordpress / "wp-content").is_dir() else None
 
     def site_part(self, site: int | None) -> str:
-        constants = self.outcome.constants
-        implied = any(name in constants for name in ("SUBDOMAIN_INSTALL", "VHOST", "SUNRISE"))
-        multisite = constants.get("MULTISITE", implied)
+        implied = any(name in self.constants for name in ("SUBDOMAIN_INSTALL", "VHOST", "SUNRISE"))
+        multisite = self.constants.get("MULTISITE", implied)
         if not isinstance(multisite, Unknown) and not to_bool(multisite):
-            if site not in (None, 1) and not self.outcome.unread:
+            if site not in (None, 1) and not self.unread:
                 self._add("MULTISITE", f"not on, so there is no site {site}", "Leave --site out.")
             return "" if site in (None, 1) else f"{site}_"
         if site is None:
-            main = constants.get("BLOG_ID_CURRENT_SITE", 1)
+            main = self.constants.get("BLOG_ID_CURRENT_SITE", 1)
             site = 1
             if is_numeric(main) and type(number := to_number(main)) is int:
                 site = max(number, 1)
             else:
                 self._text("BLOG_ID_CURRENT_SITE", unknown_in(main), "Give --site.")
-            if site != 1 or "MULTISITE" not in constants:
+            if site != 1 or "MULTISITE" not in self.constants:
                 self.known(("MULTISITE", "SUBDOMAIN_INSTALL", "VHOST", "SUNRISE"), "Give --site.")
         # A network that began as WordPress MU has no MULTISITE, and numbers its first site too.
-        return "" if site == 1 and "MULTISITE" in constants else f"{site}_"
+        return "" if site == 1 and "MULTISITE" in self.constants else f"{site}_"
 
     def known(self, names: tuple[str, ...], fix: str) -> dict[str, Any]:
         """Those of the constants that are defined. Each that is unknown is a problem."""
-        defined = {name: self.outcome.constants[name] for name in names if name in self.outcome.constants}
+        defined = {name: self.constants[name] for name in names if name in self.constants}
         for name, value in defined.items():
             if unknown := unknown_in(value):
                 self._text(name, unknown, fix)
@@ -209,7 +211,7 @@ class _Reading:
     def plugin_constants(self) -> dict[str, Any]:
         return {
             to_text(name): to_python(value)
-            for name, value in self.outcome.constants.items()
+            for name, value in self.constants.items()
             if name.startswith("QUEUETY_") and not unknown_in(value)
         }
 
@@ -221,10 +223,10 @@ class _Reading:
     def _text(self, name: str, value: Any, fix: str) -> str | None:
         if isinstance(value, str) or type(value) is int:
             return to_text(str(value))
-        if isinstance(value, Unknown) or (value is None and self.outcome.unread):
-            cause = value.cause if value else self.outcome.unread[0]
+        if isinstance(value, Unknown) or (value is None and self.unread):
+            cause = value.cause if value else self.unread[0]
             self._add(name, f"unknown without running PHP, because of {cause}", fix)
-        elif value in (None, False) and (unset := self.outcome.unset_variables):
+        elif value in (None, False) and (unset := self._machine.unset_variables):
             names = ", ".join(sorted(unset, key=lambda each: "DB" not in each)[:10])
             self._add(name, f"not set; the file reads environment variables that are not set here ({names})", fix)
         else:

@@ -1,10 +1,8 @@
 """Follows a settings file up to the point where it starts WordPress."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ....values.errors import ConfigurationError, InvalidArgument
 from ....values.textfile import read_bytes
@@ -16,17 +14,7 @@ _RULES = syntax.RULES | variables.RULES | operators.RULES | statements.RULES | c
 _WITHOUT_THE_FILE = "Leave the file out, and give --database and --prefix instead."
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What the file has defined by then, as PHP values, any of which may be unknown."""
-
-    constants: dict[str, Any]
-    table_prefix: Any
-    unread: tuple[str, ...]
-    unset_variables: tuple[str, ...]
-
-
-def evaluate(path: Path, environ: Mapping[str, str], wordpress: Path | None) -> Outcome:
+def evaluate(path: Path, environ: Mapping[str, str], wordpress: Path | None) -> Machine:
     """`wordpress` is the folder of `wp-load.php`, which defines ABSPATH before it loads the file."""
     machine = Machine(_RULES, path, environ)
     if wordpress:
@@ -50,9 +38,4 @@ def evaluate(path: Path, environ: Mapping[str, str], wordpress: Path | None) -> 
         raise ConfigurationError(
             f"{path} exits {machine.exited_at} before it starts WordPress.{hint} {_WITHOUT_THE_FILE}"
         ) from None
-    return Outcome(
-        constants={name: value for (kind, name), value in machine.slots.items() if kind == "constant"},
-        table_prefix=machine.lookup((0, "table_prefix")),
-        unread=tuple(machine.unread),
-        unset_variables=tuple(machine.unset_variables),
-    )
+    return machine
