@@ -10,7 +10,7 @@ from ..values.errors import InvalidArgument
 from ..values.spending import Caps
 from . import phpjson, workflow_definition
 from .arrays import as_list, as_map, is_array, require_map
-from .options import name, whole
+from .options import first, name, whole
 
 NOTES = "_py"
 """The one key that holds Python's own bookkeeping. PHP keeps it and never reads it."""
@@ -162,6 +162,9 @@ class State:
 
     def map_at(self, key: str | None) -> dict[str, Any]:
         return as_map(self.get(key))
+
+    def equals(self, key: str | None, expected: Any) -> bool:
+        return phpjson.equal(self.public.get(key or ""), expected)
 
     @cached_property
     def public(self) -> dict[str, Any]:
@@ -323,6 +326,11 @@ class State:
     def group(self, key: str) -> Any:
         """The ids of the runs that were started with this `group_key`."""
         return as_map(self.values.get("_workflow_groups")).get(key)
+
+    def awaited(self, group_key: str | None, ids_key: str | None) -> list[Any]:
+        """What a wait for runs takes for ids: a group's, or else the list or the one value under the key."""
+        given = first(group_key and self.group(group_key), self.get(group_key or ids_key))
+        return as_list(given) if is_array(given) else [given]
 
     def started_output(self, group_key: str | None, ids: list[int]) -> dict[str, Any]:
         """The part of an output that says which runs a step has started."""

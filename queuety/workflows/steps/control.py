@@ -3,7 +3,6 @@
 from typing import Any
 
 from ...compat import payloads
-from ...compat.arrays import is_array
 from ...compat.events import Opening
 from ...engine import mistakes, outputs
 from ...engine.changes import Context
@@ -52,7 +51,7 @@ class ControlRules(StepRules[S]):
         if isinstance(value, dict) and value:
             fix = "Give list(it), list(it.values()) or list(it.items())."
             mistakes.warn(ctx, run, f"{reads}. That is a dict, so it takes the values and loses the keys. {fix}")
-        if value is not None and not is_array(value):
+        if value is not None and not isinstance(value, (list, dict)):
             raise DoNotRetry(f"{reads}, not {type(value).__name__}.")
         return run.state.list_at(key)
 

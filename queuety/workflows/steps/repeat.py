@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from ...compat import phpjson
 from ...engine import mistakes, truth
 from ...engine.changes import Context
 from ...engine.invoke import Call, Result
@@ -37,11 +36,7 @@ class RepeatRules(ControlRules[Repeat], of=Repeat):
         step = self.step
         if step.state_key and not step.condition and step.expected is not None:
             self._check_key(ctx, run, step.state_key)
-        holds = (
-            result.output
-            if step.condition
-            else phpjson.equal(run.state.public.get(step.state_key or ""), step.expected)
-        )
+        holds = result.output if step.condition else run.state.equals(step.state_key, step.expected)
         loops = holds != (step.mode == "until")
         iterations = run.state.iterations(step.index) + loops
         if loops and step.max_iterations and iterations > step.max_iterations:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ...compat.arrays import as_list, is_array
 from ...engine import mistakes, outputs
 from ...engine.changes import AwaitRuns, Context
 from ...engine.invoke import Result
@@ -46,13 +45,11 @@ class WorkflowWaitRules(WaitRules[WorkflowWait], of=WorkflowWait):
         if step.group_key and given == [None]:
             fix = f"Give start_workflows or start_agents group_key={step.group_key!r}."
             mistakes.warn(ctx, run, f"Step {step.label} waits for a group that no step has started, so for none. {fix}")
-        elif (not step.ids_key or self.has_key(ctx, run, step.ids_key, "it waits for none")) and not all(
-            map(_as_id, given)
-        ):
-            problem = (
-                f"Step {step.label} does not wait for what is not an id in state[{step.ids_key or step.group_key!r}]"
-            )
-            mistakes.warn(ctx, run, f"{problem}. Give the ids that dispatch returns, or [] for none.")
+        elif not step.ids_key or self.has_key(ctx, run, step.ids_key, "it waits for none"):
+            problem = f"does not wait for what is not an id in state[{step.ids_key or step.group_key!r}]"
+            fix = "Give the ids that dispatch returns, or [] for none."
+            if not all(map(_as_id, given)):
+                mistakes.warn(ctx, run, f"Step {step.label} {problem}. {fix}")
         return super().perform(ctx, run, facts, job, result)
 
     def try_to_end(self, ctx: Context, run: Run, facts: Facts) -> bool:
@@ -65,14 +62,8 @@ class WorkflowWaitRules(WaitRules[WorkflowWait], of=WorkflowWait):
         return list(dict.fromkeys(filter(None, map(_as_id, self._given(run)))))
 
     def _given(self, run: Run) -> list[Any]:
-        step, state = self.step, run.state
-        if step.ids is not None:
-            given: Any = list(step.ids)
-        elif step.group_key:
-            given = state.get(step.group_key) if state.group(step.group_key) is None else state.group(step.group_key)
-        else:
-            given = state.get(step.ids_key)
-        return as_list(given) if is_array(given) else [given]
+        step = self.step
+        return run.state.awaited(step.group_key, step.ids_key) if step.ids is None else list(step.ids)
 
     def reads(self, run: Run, job: StepJob | None) -> Reads:
         ids = self.ids(run)
