@@ -45,8 +45,8 @@ def call(
     runtime: Runtime, hook: Handler, subject: Subject, *args: Any, encode: Callable[[Any], Any] | None = None
 ) -> Result:
     timeout = hook.options.timeout or runtime.settings.max_execution_time or math.inf
-    current, own = _CurrentHook(runtime, hook, subject), Call.of(hook, *args)._replace(keeps_traceback=True)
-    work = partial(invoke, own, runtime.registry, current, timeout, subject.trace_parent)
+    own = Call.of(hook, *args, encode=encode)._replace(keeps_traceback=True)
+    work = partial(invoke, own, runtime.registry, _CurrentHook(runtime, hook, subject), timeout, subject.trace_parent)
     if clock.on_delay.get(None) or can_suspend():  # In a worker, or on an event loop.
         return call_off_loop(_on_own_thread, work)
     with interruptible():

@@ -37,6 +37,14 @@ def test_a_rejected_event_is_recorded_and_its_data_is_never_shown_as_the_machine
     assert app.machines.state_at(machine_id, 0) is None
 
 
+def test_a_guard_that_answers_with_the_text_false_is_a_likely_mistake(app, caplog):
+    app.hook(name="textual")(lambda: "false")
+    machine_id = app.machine("m").state("a").on("go", "b", "textual").state("b").dispatch()
+    app.machines.send(machine_id, "go")
+    assert app.machines.status(machine_id).current_state == "b"
+    assert "textual returned the text 'false', which counts as true" in caplog.text
+
+
 def test_an_unknown_machine(app, database_url):
     for operation in (lambda id: app.machines.send(id, "go"), app.machines.cancel, app.machines.trace):
         with pytest.raises(NotFound):
