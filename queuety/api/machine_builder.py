@@ -11,7 +11,7 @@ from ..engine.registry import HandlerKind
 from ..machines.control import VERSION_LENGTH, check
 from ..values import codec, limits, options
 from ..values.errors import InvalidArgument
-from ..values.machines import TERMINAL_STATUSES, MachineDefinition, MachineState, Reference, Transition
+from ..values.machines import TERMINAL_STATUSES, ActionOrGuard, MachineDefinition, MachineState, Transition
 from ..values.options import JobOptions, PriorityName
 from ..values.statuses import MachineStatus
 from . import dropped_builder, hints
@@ -146,7 +146,7 @@ class MachineBuilder:
     def _with_state(self, state: MachineState) -> Self:
         return self._with(states={**self._plan.states, self._plan.last: state})
 
-    def _reference(self, given: Any, payload: Any, kind: HandlerKind) -> Reference:
+    def _reference(self, given: Any, payload: Any, kind: HandlerKind) -> ActionOrGuard:
         if isinstance(given, Mapping):
             payload = given.get("payload", given.get("config")) if payload is None else payload
             given = given.get("class")
@@ -154,7 +154,7 @@ class MachineBuilder:
             payload = codec.normalize_map(payload, what="payload")
         payload = codec.normalize(payload, what="payload")
         if isinstance(given, str):
-            return Reference(limits.text(given, "handler's name", limits.NAME), payload)
+            return ActionOrGuard(limits.text(given, "handler's name", limits.NAME), payload)
         handler = self._hub.registry.adopt(given, kind)
         if handler.kind != kind:
             raise InvalidArgument(f"{handler.name} is registered with @app.{handler.kind}. This needs @app.{kind}.")
@@ -162,7 +162,7 @@ class MachineBuilder:
         signatures.require(handler, arguments)
         if misread := signatures.misread(handler, arguments):
             self._hub.warn(misread)
-        return Reference(handler.name, payload, handler.options, is_function=True)
+        return ActionOrGuard(handler.name, payload, handler.options, is_function=True)
 
 
 def _state_name(name: str) -> str:

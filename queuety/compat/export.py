@@ -32,7 +32,7 @@ class History(NamedTuple):
     dependencies: list[Row]
 
 
-class Source(NamedTuple):
+class ExportedRun(NamedTuple):
     """The run that an export describes."""
 
     name: str
@@ -94,12 +94,12 @@ def _plain(rows: Iterable[Row], json_columns: Sequence[str] = ()) -> list[Row]:
     return [{column: plain(column, value) for column, value in row.items()} for row in rows]
 
 
-def read_source(export: Any) -> Source:
+def read_source(export: Any) -> ExportedRun:
     source = export.get("workflow") if isinstance(export, dict) else None
     if not isinstance(source, dict) or not isinstance(source.get("state"), dict):
         raise InvalidArgument("This is not an export: it needs `workflow` with a `state`. See `workflow export`.")
     origin = {"source_workflow_id": source.get("id"), "source_status": source.get("status")}
-    return Source(
+    return ExportedRun(
         limits.printable(name(source.get("name")) or "workflow"),
         WorkflowStatus(source["status"] if source.get("status") in list(WorkflowStatus) else "running"),
         source.get("current_step", 0),

@@ -1,4 +1,4 @@
-"""The items of a `for_each` step, and how each has fared.
+"""The items of a `for_each` step, with their results and failures.
 
 They are kept in the state's `_for_each_steps`, where PHP reads them too. For a large step that PHP cannot reach, the
 results and failures go to a table instead, and the state need not be written until the step settles.
@@ -185,7 +185,7 @@ def _stored(state: State, step_index: int) -> dict[str, Any]:
 
 
 def _by_index(stored: Any) -> dict[int, Entry]:
-    """An entry's own `index` outranks its position."""
+    """An entry's own `index` counts before its position."""
     entries = {}
     for position, entry in stored.items() if isinstance(stored, dict) else enumerate(as_list(stored)):
         if isinstance(entry, dict):

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..values import codec, limits
-from ..values.machines import TERMINAL_STATUSES, MachineDefinition, MachineState, Reference, Transition
+from ..values.machines import TERMINAL_STATUSES, ActionOrGuard, MachineDefinition, MachineState, Transition
 from ..values.options import JobOptions
 from ..values.statuses import MachineStatus
 from . import options, phpjson
@@ -56,12 +56,12 @@ def _transition(stored: dict[str, Any]) -> Transition:
     return Transition(event, target, _reference(stored, "guard"), name or event)
 
 
-def _reference(owner: dict[str, Any], key: str) -> Reference | None:
+def _reference(owner: dict[str, Any], key: str) -> ActionOrGuard | None:
     stored = owner.get(key) or owner.get(f"{key}_class")
     fields = stored if isinstance(stored, dict) else {"class": stored}
     name, payload = _name(fields.get("class")), fields.get("payload", fields.get("config"))
     declared = options.of_step(as_map(fields.get("options")))
-    return Reference(name, payload if is_array(payload) else {}, declared) if name else None
+    return ActionOrGuard(name, payload if is_array(payload) else {}, declared) if name else None
 
 
 def _name(value: Any) -> str:
@@ -80,5 +80,5 @@ def _stored_state(state: MachineState) -> dict[str, Any]:
     return {"name": state.name, **action, "terminal_status": state.terminal_status, "transitions": transitions}
 
 
-def _stored_reference(key: str, each: Reference | None) -> dict[str, Any]:
+def _stored_reference(key: str, each: ActionOrGuard | None) -> dict[str, Any]:
     return {key: each and {"class": each.name, "payload": each.payload}, f"{key}_class": each and each.name}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..values import codec
 from ..values.failure import Failure
-from ..values.machines import GuardAnswer, Reference, Transition, Trigger
+from ..values.machines import ActionOrGuard, GuardAnswer, Transition, Trigger
 from ..values.rows import Job, MachineEvent, NewJob
 from ..values.statuses import MachineStatus
 from . import options
@@ -13,7 +13,7 @@ from .arrays import as_map, read_map
 from .events import JSON_COLUMNS, Trace
 
 OPENINGS = ("machine_started", "event_received", "action_enqueued", "action_started", "guard_started")
-"""The events that do not tell how something turned out."""
+"""The events that record a start and not a result."""
 
 _ENTRY_EVENTS = {
     MachineStatus.WAITING_EVENT: "machine_waiting",
@@ -28,7 +28,7 @@ Rows = list[MachineEvent]
 class ActionRecord(NamedTuple):
     """What the rows of one attempt at an action show."""
 
-    action: Reference
+    action: ActionOrGuard
     trigger: Trigger
     job: Job
     trace: Trace
@@ -56,12 +56,12 @@ class Snapshot(NamedTuple):
 
     def received(self, trigger: Trigger, before: dict[str, Any]) -> Rows:
         shown = {"input": trigger.payload, "output": trigger.payload, "context": {"event": trigger.name}}
-        return signed([self._row("event_received", trigger, **shown, state_before=before)], trigger.by)
+        return with_sender([self._row("event_received", trigger, **shown, state_before=before)], trigger.by)
 
     def rejected(self, trigger: Trigger, failure: Failure) -> Rows:
         shown = {"output": {"rejected": True, "message": failure.message}, "context": {"event": trigger.name}}
         row = self._row("event_rejected", trigger, input=trigger.payload, **shown, error=failure.as_json())
-        return signed([row], trigger.by)
+        return with_sender([row], trigger.by)
 
     def guarded(self, trigger: Trigger, answers: Sequence[GuardAnswer]) -> Iterator[MachineEvent]:
         for transition, guard, allowed, duration_ms, failure in answers:
@@ -78,7 +78,7 @@ class Snapshot(NamedTuple):
         shown = {"input": trigger.payload, "output": ends | {"name": name, "event": trigger.name}, "context": ends}
         return [self._row("transitioned", trigger, transition_name=name, **shown)]
 
-    def enqueued(self, action: Reference, trigger: Trigger, job: NewJob, job_id: int) -> MachineEvent:
+    def enqueued(self, action: ActionOrGuard, trigger: Trigger, job: NewJob, job_id: int) -> MachineEvent:
         output = {"job_id": job_id, "handler": action.name, "queue": job.queue, "priority": job.priority}
         shown = self._call(action, trigger) | {"context": {"state": self.state_name, "event": trigger.name}}
         return self._row("action_enqueued", job_id=job_id, queue=job.queue, output=output, **shown)
@@ -115,7 +115,7 @@ class Snapshot(NamedTuple):
         ending = {"output": output, **trace, "context": context | trace.get("context", {}), "duration_ms": duration_ms}
         return opening, opening | ending
 
-    def _call(self, reference: Reference, trigger: Trigger) -> dict[str, Any]:
+    def _call(self, reference: ActionOrGuard, trigger: Trigger) -> dict[str, Any]:
         event = {"event": trigger.name, "event_payload": trigger.payload}
         input = {"state": self.data, **event, "payload": reference.payload}
         return {"handler": reference.name, "event_name": trigger.name, "input": input}
@@ -128,13 +128,13 @@ class Snapshot(NamedTuple):
         return MachineEvent(event, self.machine_id, self.state_name, **row)
 
 
-def signed(rows: Rows, by: str | None) -> Rows:
+def with_sender(rows: Rows, by: str | None) -> Rows:
     """The rows with the name of the person who caused them, if that is known."""
     return [row._replace(context=codec.encode(read_map(row.context) | {"by": by})) if by else row for row in rows]
 
 
-def signer(context: Any) -> str | None:
-    """The name that `signed` put in a row's decoded context."""
+def sender_of(context: Any) -> str | None:
+    """The name that `with_sender` put in a row's decoded context."""
     return options.name(as_map(context).get("by"))
 
 

@@ -11,7 +11,7 @@ from . import machine_definition
 from .arrays import as_list, as_map, read_map
 from .events import decoded
 from .job_views import JobInfo, LogEntry
-from .machine_events import OPENINGS, signer
+from .machine_events import OPENINGS, sender_of
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class MachineEntry:
         values = decoded(row)
         for name in ("state_before", "state_after"):
             values[name] = None if values[name] is None else as_map(values[name])
-        return cls(**values, by=signer(values["context"]))
+        return cls(**values, by=sender_of(values["context"]))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..values import clock
-from ..values.waits import Visit
+from ..values.waits import WaitVisit
 from .arrays import as_map
 from .options import name, whole
 from .state import NOTES, State
@@ -12,17 +12,17 @@ from .state import NOTES, State
 _LATEST = 2**37
 
 
-def read(state: State) -> Visit | None:
+def read(state: State) -> WaitVisit | None:
     """None if the run is at no wait, or if the plugin or an earlier release parked it."""
     stored = as_map(as_map(state.get("_wait")).get(NOTES))
     token, since = name(stored.get("token")), _time(stored.get("since"))
     if token is None or since is None:
         return None
     owned = name(stored.get("owner")), stored.get("definition"), as_map(stored.get("show"))
-    return Visit(token, since, _time(stored.get("expires_at")), *owned)
+    return WaitVisit(token, since, _time(stored.get("expires_at")), *owned)
 
 
-def write(state: State, visit: Visit) -> None:
+def write(state: State, visit: WaitVisit) -> None:
     stored = {
         key: int(clock.unix(value)) if isinstance(value, datetime) else value
         for key, value in visit._asdict().items()

@@ -12,11 +12,11 @@ from ..values.errors import InvalidArgument, LikelyMistake, Snooze
 from ..values.settings import Settings
 from . import limits
 from .model import NodeType
-from .position import Work, WorkResult
+from .position import NodeWork, WorkResult
 from .results import NodeResult, VisitStatus
 
 
-def call_of(handler: Handler, work: Work) -> Call:
+def call_of(handler: Handler, work: NodeWork) -> Call:
     # A notification keeps its params, whatever the handler does to them.
     params = limits.checked(work.params, what="params") if work.node.type is NodeType.NOTIFY else work.params
     return Call(handler, partial(_call, handler, params))
@@ -29,14 +29,14 @@ def _call(handler: Handler, params: dict[str, Any]) -> Any:
     return handler.types.dump_result(returned)
 
 
-def timeout_of(handler: Handler, work: Work, settings: Settings) -> float:
+def timeout_of(handler: Handler, work: NodeWork, settings: Settings) -> float:
     usual = handler.options.timeout or settings.max_execution_time or inf
     if work.timeout is None:
         return usual
     return min(work.timeout, usual) if work.node.type is NodeType.POLL else work.timeout
 
 
-def meaning(work: Work, result: Result) -> WorkResult | Snooze | None:
+def interpret(work: NodeWork, result: Result) -> WorkResult | Snooze | None:
     """None is a poll that found nothing."""
     if failure := result.failure:
         if isinstance(failure.error, Snooze):

@@ -122,10 +122,10 @@ class _Reader:
             text=limits.dumps(document),
         )
         for node in nodes.values():
-            if node.next is not None and (rivals := flow.edges.get((node.id, "success"))):
+            if node.next is not None and (successes := flow.edges.get((node.id, "success"))):
                 self.findings.error(
                     (*path, "nodes", node.index, "next"),
-                    f"The node also has the success edge {shown(rivals[0].id)}. Keep one or the other.",
+                    f"The node also has the success edge {shown(successes[0].id)}. Keep one or the other.",
                 )
         inputs = review.of_document(flow, path, self.findings, self.known)
         # A flow within this one is warned of with the outermost, before anything runs.

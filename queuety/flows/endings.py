@@ -50,7 +50,7 @@ def unresolved(node: Node, key: str, error: str) -> Ending:
     )
 
 
-def unjudged(skipped: str) -> Ending:
+def invalid_condition(skipped: str) -> Ending:
     return Ending(FlowOutcome.FATAL, "CONDITION_INVALID", skipped)
 
 
@@ -80,7 +80,7 @@ def too_many_failures(flow: Flow, visit: Visit) -> Ending:
     )
 
 
-def no_way_on(flow: Flow, visit: Visit, skipped: list[str]) -> Ending:
+def no_edge(flow: Flow, visit: Visit, skipped: list[str]) -> Ending:
     left = f"Node {shown(visit.node)} left by the port {shown(visit.route)}{_cause(visit)}"
     if (visit.node, visit.route) in flow.edges:
         advice = ", and no condition on its edges was true. Add an edge with no condition."

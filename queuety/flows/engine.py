@@ -9,13 +9,13 @@ from . import endings, limits, templates
 from .expressions import ExpressionError, Scope, kind
 from .limits import shown
 from .model import Edge, Flow, Node, NodeType, param_problem
-from .position import Journal, NotBefore, OpenVisit, Position, Transition, Work, WorkResult
+from .position import Journal, Move, NodeWork, NotBefore, OpenVisit, Position, WorkResult
 from .results import EDGE_SKIPPED, TEXT_FOR_VALUE, Ending, FlowOutcome, Notice, Visit, VisitStatus
 from .templates import scope_of
 
 POLL_TIMEOUT_MS = 30_000
 POLL_GRACE = 1.0
-"""Seconds that a poll's call may run past the loop's end, so that its last look is not taken for a hang."""
+"""Seconds that a poll's call may run past the loop's end, so that the last call does not time out at once."""
 
 _DROPS_PER_COMMIT = 200
 _SKIPS_NOTED = 3
@@ -24,69 +24,69 @@ _FAILED = (VisitStatus.FAILURE, VisitStatus.TIMEOUT)
 
 @dataclass(frozen=True, slots=True)
 class Engine:
-    """Ask `decide` what comes next. Pass the result of any `Work` to `settle`. Store each `Transition`."""
+    """Ask `decide` what comes next. Pass the result of any `NodeWork` to `settle`. Store each `Move`."""
 
     flow: Flow
     journal: Journal
     strict: bool = False
     """Whether a likely mistake ends the run. Otherwise it leaves a notice."""
 
-    def decide(self, position: Position, now: float) -> Transition | Work | NotBefore:
+    def decide(self, position: Position, now: float) -> Move | NodeWork | NotBefore:
         open_visit = position.open_visit
         if open_visit is None:
             taken = self._take(position, now)
-            if isinstance(taken, Transition):
+            if isinstance(taken, Move):
                 return taken
             position, open_visit = taken
         if open_visit.wake is not None and now < open_visit.wake:
             return NotBefore(open_visit.wake)
         node = self.flow.nodes[open_visit.node]
         try:
-            params, doubts = self._params(position, open_visit, node)
+            params, mistakes = self._params(position, open_visit, node)
         except InvalidArgument as error:
-            work = Work(position, replace(open_visit, attempt=0), node, {}, None)
+            work = NodeWork(position, replace(open_visit, attempt=0), node, {}, None)
             result = WorkResult(VisitStatus.FATAL, error=str(error))
             return self._finish(work, result, now, endings.unresolved(node, "params", str(error)))
         began = now if open_visit.attempt_began is None else open_visit.attempt_began
         open_visit = replace(open_visit, attempt_began=began, wake=None)
-        return self._act(Work(position, open_visit, node, params, _time_left(node, now - began), doubts), now)
+        return self._act(NodeWork(position, open_visit, node, params, _time_left(node, now - began), mistakes), now)
 
-    def settle(self, work: Work, result: WorkResult, now: float) -> Transition:
-        """The transition that an attempt's result leads to."""
+    def settle(self, work: NodeWork, result: WorkResult, now: float) -> Move:
+        """The move that an attempt's result leads to."""
         node, attempt = work.node, work.open_visit.attempt
         if node.type is NodeType.NOTIFY:
-            transition = self._finish(work, WorkResult(output=work.params, error=result.error), now)
+            move = self._finish(work, WorkResult(output=work.params, error=result.error), now)
             if result.status is VisitStatus.SUCCESS:
-                return transition
+                return move
             message = result.error or f"Its handler ended with the status {result.status}."
-            return replace(transition, notices=(*transition.notices, Notice("NOTIFY_FAILED", node.id, message)))
+            return replace(move, notices=(*move.notices, Notice("NOTIFY_FAILED", node.id, message)))
         if node.type is NodeType.DELIVERY:
             if result.status is not VisitStatus.SUCCESS:
                 return self._finish(work, result, now, endings.undelivered(node, result.error))
             charged = replace(work.position, cost_units=work.position.cost_units + node.cost_units)
-            transition = self._finish(replace(work, position=charged), result, now)
-            return replace(transition, delivery=(node.handler or "", work.params))
+            move = self._finish(replace(work, position=charged), result, now)
+            return replace(move, delivery=(node.handler or "", work.params))
         delay = RetryPolicy(node.max_attempts, [node.backoff_ms / 1000]).delay(attempt, final=result.final)
         if result.status in _FAILED and delay is not None:
             return _keep_open(work, attempt=attempt + 1, attempt_began=None, wake=now + delay, child=None)
         return self._finish(work, result, now)
 
-    def found_nothing(self, work: Work, now: float) -> Transition:
-        """The transition when a poll's handler returns None."""
+    def found_nothing(self, work: NodeWork, now: float) -> Move:
+        """The move when a poll's handler returns None."""
         assert work.open_visit.attempt_began is not None
         end = work.open_visit.attempt_began + (work.node.timeout_ms or POLL_TIMEOUT_MS) / 1000
         if now < end:
             return _keep_open(work, wake=min(now + work.node.interval_ms / 1000, end))
         return self._finish(work, WorkResult(route="failure"), now, mapped=False)
 
-    def snoozed(self, work: Work, until: float) -> Transition:
-        """The transition when a handler asks to be called again later, as the same attempt."""
+    def snoozed(self, work: NodeWork, until: float) -> Move:
+        """The move when a handler asks to be called again later, as the same attempt."""
         return _keep_open(work, attempt_began=None, wake=until)
 
-    def started_child(self, work: Work, child: int) -> Transition:
+    def started_child(self, work: NodeWork, child: int) -> Move:
         return _keep_open(work, child=child)
 
-    def _take(self, position: Position, now: float) -> Transition | tuple[Position, OpenVisit]:
+    def _take(self, position: Position, now: float) -> Move | tuple[Position, OpenVisit]:
         """Begin a visit at the head of the queue, unless a limit refuses it."""
         queuer, taken = position.queuer, position.taken
         drops: list[Notice] = []
@@ -95,7 +95,7 @@ class Engine:
             if taken == len(queued):
                 if queuer == position.visits:
                     drained = replace(position, queuer=queuer, taken=taken)
-                    return Transition(drained, notices=tuple(drops), ending=Ending(FlowOutcome.SUCCESS))
+                    return Move(drained, notices=tuple(drops), ending=Ending(FlowOutcome.SUCCESS))
                 queuer, taken = queuer + 1, 0
                 continue
             node = self.flow.nodes[queued[taken]]
@@ -108,9 +108,9 @@ class Engine:
             taken += 1
         position = replace(position, queuer=queuer, taken=taken)
         if drops:
-            return Transition(position, notices=tuple(drops))
+            return Move(position, notices=tuple(drops))
         if ending := endings.before_visit(self.flow, position, node, now):
-            return Transition(position, ending=ending)
+            return Move(position, ending=ending)
         return position, OpenVisit(node=node.id, iteration=iteration, through_next=through_next, began=now)
 
     def _params(self, position: Position, open_visit: OpenVisit, node: Node) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -122,12 +122,12 @@ class Engine:
         for key, value in params.items():
             if problem := param_problem(node.type, key, value):
                 raise ExpressionError(f"Its {key} {problem}.")
-        return params, tuple(scope.doubts)
+        return params, tuple(scope.mistakes)
 
     def _scope(self, position: Position, finished: Visit | None = None, **names: Any) -> Scope:
         return scope_of(self.flow, self.journal, position, finished, strict=self.strict, **names)
 
-    def _act(self, work: Work, now: float) -> Transition | Work:
+    def _act(self, work: NodeWork, now: float) -> Move | NodeWork:
         """Do what the engine can do alone, and return the rest as work."""
         node, params = work.node, work.params
         match node.type:
@@ -150,7 +150,7 @@ class Engine:
                     return self.settle(work, WorkResult(VisitStatus.FAILURE, error=error), now)
         return work
 
-    def _sleep(self, work: Work, now: float) -> Transition:
+    def _sleep(self, work: NodeWork, now: float) -> Move:
         end = work.open_visit.began + work.params["seconds"]
         deadline = endings.deadline_of(self.flow, work.position)
         wake = end if deadline is None else min(end, deadline)
@@ -162,11 +162,11 @@ class Engine:
         return self._finish(work, WorkResult(VisitStatus.CANCELLED), now, ending)
 
     def _finish(
-        self, work: Work, result: WorkResult, now: float, ending: Ending | None = None, *, mapped: bool = True
-    ) -> Transition:
-        """Close the visit: map its outputs, count its failure, and find the way on."""
+        self, work: NodeWork, result: WorkResult, now: float, ending: Ending | None = None, *, mapped: bool = True
+    ) -> Move:
+        """Close the visit: map its outputs, count its failure, and choose the next nodes."""
         node, open_visit, variables = work.node, work.open_visit, work.position.variables
-        notices = [Notice(TEXT_FOR_VALUE, node.id, doubt) for doubt in work.doubts]
+        notices = [Notice(TEXT_FOR_VALUE, node.id, text) for text in work.mistakes]
         if mapped and node.outputs and result.status is VisitStatus.SUCCESS:
             try:
                 variables = self._mapped(work, result.output, notices)
@@ -187,19 +187,19 @@ class Engine:
         )
         failures = work.position.failures + 1 if result.status in _FAILED else 0
         position = replace(work.position, variables=variables, visits=visit.number, failures=failures, open_visit=None)
-        onward = ending or self._way_on(position, open_visit, node, visit, notices)
-        if isinstance(onward, Ending):
+        following = ending or self._choose_next(position, open_visit, node, visit, notices)
+        if isinstance(following, Ending):
             # The traversal stays at the head of the queue, so retrying a failed run visits this node again.
-            return Transition(replace(position, failures=0), visit, tuple(notices), onward)
-        return Transition(replace(position, taken=position.taken + 1), onward, tuple(notices))
+            return Move(replace(position, failures=0), visit, tuple(notices), following)
+        return Move(replace(position, taken=position.taken + 1), following, tuple(notices))
 
-    def _mapped(self, work: Work, output: Any, notices: list[Notice]) -> dict[str, Any]:
+    def _mapped(self, work: NodeWork, output: Any, notices: list[Notice]) -> dict[str, Any]:
         scope = self._scope(work.position, iteration=work.open_visit.iteration, output=output)
         assigned = templates.resolve(work.node.outputs, scope, what="outputs")
-        notices += [Notice(TEXT_FOR_VALUE, work.node.id, doubt) for doubt in scope.doubts]
+        notices += [Notice(TEXT_FOR_VALUE, work.node.id, text) for text in scope.mistakes]
         return dict(limits.checked(work.position.variables | assigned, what="variables"))
 
-    def _way_on(
+    def _choose_next(
         self, position: Position, open_visit: OpenVisit, node: Node, visit: Visit, notices: list[Notice]
     ) -> Visit | Ending:
         """The visit with what it queues, or the end of the run. Adds to `notices`."""
@@ -213,14 +213,14 @@ class Engine:
         scope = self._scope(position, visit, iteration=visit.iteration)
         edge, skipped = _choose(candidates, scope)
         if skipped and self.strict:
-            return endings.unjudged(skipped[0])
+            return endings.invalid_condition(skipped[0])
         notices += [Notice(EDGE_SKIPPED, node.id, message) for message in skipped[:_SKIPS_NOTED]]
-        notices += [Notice(TEXT_FOR_VALUE, node.id, doubt) for doubt in scope.doubts]
+        notices += [Notice(TEXT_FOR_VALUE, node.id, text) for text in scope.mistakes]
         if edge:
             return replace(visit, queued=(edge.target,), edge=edge.id)
         if visit.route == "success" and (not self.flow.edges or (open_visit.through_next and not candidates)):
             return visit
-        return endings.no_way_on(self.flow, visit, skipped)
+        return endings.no_edge(self.flow, visit, skipped)
 
 
 def _choose(edges: tuple[Edge, ...], scope: Scope) -> tuple[Edge | None, list[str]]:
@@ -239,8 +239,8 @@ def _choose(edges: tuple[Edge, ...], scope: Scope) -> tuple[Edge | None, list[st
     return None, skipped
 
 
-def _keep_open(work: Work, **fields: Any) -> Transition:
-    return Transition(replace(work.position, open_visit=replace(work.open_visit, **fields)))
+def _keep_open(work: NodeWork, **fields: Any) -> Move:
+    return Move(replace(work.position, open_visit=replace(work.open_visit, **fields)))
 
 
 def _time_left(node: Node, spent: float) -> float | None:

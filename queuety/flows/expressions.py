@@ -1,7 +1,7 @@
 """Expressions: simpleeval, cut down to a subset of Python over JSON values.
 
 A dot is a key lookup and never `getattr`, and the only call is `len`, so nothing leads to a Python object.
-The grammar has no loops, and each operator pays for the data that it touches out of a fixed allowance.
+The grammar has no loops, and the data that each operator touches counts towards a fixed limit.
 """
 
 import ast
@@ -29,7 +29,7 @@ _KINDS = {
     list: "a list",
     dict: "an object",
 }
-_MOST_DOUBTS = 3
+_MOST_MISTAKES = 3
 _GRAMMAR = "Use literals, dots, indexes, comparisons, and, or, not, in, + - * / % and len()"
 
 
@@ -38,40 +38,43 @@ class ExpressionError(InvalidArgument):
 
 
 class Scope:
-    """The names that some expressions see, and the allowance of work that they share."""
+    """The names that some expressions see, and the limit on work that they share."""
 
     def __init__(self, names: Mapping[str, Any], steps: Mapping[str, Any], *, strict: bool = False) -> None:
         self.names = names
         self.steps = steps
-        self.doubts: list[str] = []
-        """Where an expression had a value, but hardly the one that was meant."""
+        self.mistakes: list[str] = []
+        """Where an expression had a value, but probably not the one that was meant."""
         self.source = ""
-        """Of the expression in hand."""
+        """That of the expression being evaluated."""
         self._strict = strict
         self._allowance = limits.MAX_EXPRESSION_WORK
 
-    def doubt(self, problem: str | None) -> None:
+    def report(self, problem: str | None) -> None:
         if problem is None:
             return
         problem += ". Give it without quotes"
         if self._strict:
             raise ExpressionError(problem)
-        if len(self.doubts) < _MOST_DOUBTS and (message := f"In {shown(self.source)}, {problem}.") not in self.doubts:
-            self.doubts.append(message)
+        if (
+            len(self.mistakes) < _MOST_MISTAKES
+            and (message := f"In {shown(self.source)}, {problem}.") not in self.mistakes
+        ):
+            self.mistakes.append(message)
 
     @cached_property
     def all_steps(self) -> dict[str, Any]:
         return dict(self.steps)
 
-    def pay(self, value: Any, times: int = 1) -> None:
-        """Account for reading or copying a value. Scalars and short text are free."""
+    def count_value(self, value: Any, times: int = 1) -> None:
+        """Count the work of reading or copying a value. Scalars and short text count as none."""
         if isinstance(value, (list, dict)) or (isinstance(value, str) and len(value) * times > 256):
             try:
-                self._allowance -= times * limits.weigh(value, limit=self._allowance // times)
+                self._allowance -= times * limits.least_size(value, limit=self._allowance // times)
             except InvalidArgument:
-                self.spend(self._allowance + 1)
+                self.count_work(self._allowance + 1)
 
-    def spend(self, amount: int) -> None:
+    def count_work(self, amount: int) -> None:
         if amount > self._allowance:
             self._allowance = 0
             raise ExpressionError("it handles too much data, which is work for a handler")
@@ -163,9 +166,9 @@ def _is_name(node: ast.expr, name: str) -> bool:
 def _guarded(sign: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
         for operand in operands:
-            _scope.get().pay(operand)
+            _scope.get().count_value(operand)
         if len(operands) == 2:
-            _scope.get().doubt(quoted.problem(function, sign, *operands))
+            _scope.get().report(quoted.problem(function, sign, *operands))
         try:
             value = function(*operands)
         except TypeError:
@@ -184,7 +187,7 @@ def _guarded(sign: str, function: Callable[..., Any]) -> Callable[..., Any]:
 def _multiply(left: Any, right: Any) -> Any:
     for repeated, times in ((left, right), (right, left)):
         if isinstance(repeated, (str, list)) and isinstance(times, int) and times > 0:
-            _scope.get().pay(repeated, times)
+            _scope.get().count_value(repeated, times)
     return left * right
 
 
@@ -199,7 +202,7 @@ def _contains(item: Any, container: Any) -> bool:
         return isinstance(item, str) and item in container
     found = bool(_search(item, container))
     if not found and isinstance(container, list) and container:
-        _scope.get().doubt(quoted.problem(operator.eq, "==", item, container[0]))
+        _scope.get().report(quoted.problem(operator.eq, "==", item, container[0]))
     return found
 
 

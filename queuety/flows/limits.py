@@ -23,7 +23,7 @@ MAX_EXPRESSION_DEPTH = 50
 MAX_EXPRESSION_TEXT = 250_000
 """Characters in all the different expressions of one document."""
 MAX_EXPRESSION_WORK = 4_000_000
-"""The data that a node's `params`, `outputs` or conditions may compare and build, as `weigh` counts it."""
+"""The data that a node's `params`, `outputs` or conditions may compare and build, as `least_size` counts it."""
 
 MAX_VALUE_BYTES = 1_000_000
 """For each of these as JSON: a run's variables, a visit's parameters and a visit's output."""
@@ -33,28 +33,28 @@ dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=dict
 """Compact JSON for a value that has been checked."""
 
 
-def weigh(value: Any, *, what: str = "value", limit: int = MAX_VALUE_BYTES) -> int:
+def least_size(value: Any, *, what: str = "value", limit: int = MAX_VALUE_BYTES) -> int:
     """A lower bound of the value's size as JSON.
 
     It gives up at the limit, so a small value that holds one list a billion times over is cheap to refuse.
     """
-    weight = 0
+    size = 0
     level = [value]
     for _ in range(MAX_VALUE_DEPTH + 1):
         below: list[Any] = []
         for item in level:
             if isinstance(item, str):
-                weight += len(item) + 1
+                size += len(item) + 1
             elif item is None or isinstance(item, (int, float)):
-                weight += 1
+                size += 1
             elif isinstance(item, (list, tuple, Mapping)):
-                weight += len(item) + 1
-                if weight <= limit:
+                size += len(item) + 1
+                if size <= limit:
                     below.extend([*item, *item.values()] if isinstance(item, Mapping) else item)
-            if weight > limit:
+            if size > limit:
                 raise _too_large(what, limit)
         if not below:
-            return weight
+            return size
         level = below
     raise InvalidArgument(f"The {what} is nested more than {MAX_VALUE_DEPTH} levels deep, or contains itself.")
 
@@ -63,7 +63,7 @@ def checked(value: Any, *, what: str, limit: int = MAX_VALUE_BYTES) -> Any:
     """A private copy of a value as it will read back, if it is JSON and within the limits."""
     if value is None:
         return None
-    weigh(value, what=what, limit=limit)
+    least_size(value, what=what, limit=limit)
     codec.encode_given(value, what=what)
     text = dumps(value)
     if len(text.encode()) > limit:

@@ -1,4 +1,4 @@
-"""A compiled flow: what a valid document means."""
+"""A compiled flow: its nodes, edges and limits."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Node:
     outputs: dict[str, Any]
     """Both are templates: JSON with an `Expression` or a `Text` in place of some strings."""
     next: tuple[str, ...] | None
-    """An empty `next` is still a way on, to nowhere. None is no `next` at all."""
+    """None if the node has no `next`. An empty one ends its branch without an error."""
     max_attempts: int
     backoff_ms: int
     timeout_ms: int | None

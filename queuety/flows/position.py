@@ -59,7 +59,7 @@ class Position:
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class NodeWork:
     """The engine needs something done: a handler called, a job queued, a subflow started or looked at."""
 
     position: Position
@@ -68,8 +68,8 @@ class Work:
     params: dict[str, Any]
     timeout: float | None
     """The seconds that it may take."""
-    doubts: tuple[str, ...] = ()
-    """What was odd in resolving the params."""
+    mistakes: tuple[str, ...] = ()
+    """The likely mistakes that resolving the params found."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class NotBefore:
 
 @dataclass(frozen=True, slots=True)
 class WorkResult:
-    """What came of some work."""
+    """The result of a `NodeWork`."""
 
     status: VisitStatus = VisitStatus.SUCCESS
     route: str | None = None
@@ -92,7 +92,7 @@ class WorkResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Transition:
+class Move:
     """One move of a run, which one transaction stores."""
 
     position: Position

@@ -1,4 +1,4 @@
-"""What visits and runs come to."""
+"""The statuses and results of visits and runs."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Likely mistakes: what a document may say though its author hardly means it, and what is odd in a run's input."""
+"""Likely mistakes: in a valid document, and in the input that a run starts with."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping

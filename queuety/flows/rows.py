@@ -1,4 +1,4 @@
-"""How a run is stored: its position, visits and ending as rows of `py_flow*`, and all that a transition changes."""
+"""How a run is stored: its position, visits and ending as rows of `py_flow*`, and all that a move changes."""
 
 import json
 from dataclasses import asdict
@@ -14,7 +14,7 @@ from ..values.statuses import WorkflowStatus
 from ..workflows import ending
 from .limits import dumps, shown
 from .model import Flow
-from .position import OpenVisit, Position, Transition
+from .position import Move, OpenVisit, Position
 from .results import EDGE_SKIPPED, TEXT_FOR_VALUE, Ending, FlowOutcome, Visit, VisitStatus
 from .runs import outcome_by_status
 
@@ -34,11 +34,11 @@ def position_from(row: Row) -> Position:
     return Position(**place, open_visit=open_visit and OpenVisit(**open_visit), variables=variables)
 
 
-def moved_columns(before: Position, transition: Transition) -> Row:
-    columns = {"place": place_of(transition.position)}
-    if transition.position.variables is not before.variables:
-        columns["variables"] = dumps(transition.position.variables)
-    if ending := transition.ending:
+def moved_columns(before: Position, move: Move) -> Row:
+    columns = {"place": place_of(move.position)}
+    if move.position.variables is not before.variables:
+        columns["variables"] = dumps(move.position.variables)
+    if ending := move.ending:
         columns["ending"] = dumps([ending.outcome, ending.code, ending.reason, ending.result])
     return columns
 
@@ -78,20 +78,20 @@ def visit_from(row: Row) -> Visit:
     )
 
 
-def list_changes(ctx: Context, run: Run, flow: Flow, transition: Transition, job: Job) -> None:
-    visit, end = transition.visit, transition.ending
-    for notice in transition.notices:
+def list_changes(ctx: Context, run: Run, flow: Flow, move: Move, job: Job) -> None:
+    visit, end = move.visit, move.ending
+    for notice in move.notices:
         if notice.code in (EDGE_SKIPPED, TEXT_FOR_VALUE):  # A strict engine leaves neither.
             mistakes.warn(ctx, run, f"Flow {shown(flow.name)}: {notice.message}")
-    notices = [(notice.code, notice.node, notice.message) for notice in transition.notices]
+    notices = [(notice.code, notice.node, notice.message) for notice in move.notices]
     ctx.changes.writes.append(AddVisit(run.id, visit_row(flow, run.id, visit) if visit else None, notices))
-    if transition.delivery:
-        ctx.changes.new_jobs.append(to_row(ctx, JobCall(*transition.delivery)))
+    if move.delivery:
+        ctx.changes.new_jobs.append(to_row(ctx, JobCall(*move.delivery)))
     if end is None:
         return
     fields = {"outcome": end.outcome.value, "code": end.code, "result": end.result}
     # A parent reads this in the same commit, and must get what a later one would.
-    output = codec.normalize(fields | {"variables": transition.position.variables})
+    output = codec.normalize(fields | {"variables": move.position.variables})
     run.state = run.state.with_values(run.state.under(output))
     if end.outcome in (FlowOutcome.SUCCESS, FlowOutcome.EXPIRED):
         ending.complete(ctx, run)

@@ -17,11 +17,11 @@ from ..values.spending import NO_CAPS, Caps
 from ..workflows.start import new_run
 from . import catalog, limits, review, rows
 from .model import Flow, NodeType
-from .position import Position, Work, WorkResult
+from .position import NodeWork, Position, WorkResult
 from .results import Ending, FlowOutcome, VisitStatus
 from .runs import callers, schedule
 
-CRASHES = 10
+MAX_CRASHES = 10
 """How often workers may die at one node, with no progress between, before the run fails."""
 
 
@@ -56,7 +56,7 @@ def run(
     """List a new run. `options` has its queue and priority."""
     step = FlowDriver(name="flow", options=JobOptions(queue=options.queue), needs=tuple(needs(flow)))
     workflow = Workflow(
-        steps=(step,), options=options._replace(max_attempts=CRASHES), version=version, hash=flow.hash, caps=caps
+        steps=(step,), options=options._replace(max_attempts=MAX_CRASHES), version=version, hash=flow.hash, caps=caps
     )
     state = State.new(workflow, {"outcome": None}, key)
     state.set_note("dispatched", True)
@@ -79,14 +79,14 @@ def child(ctx: Context, flow: Flow, variables: dict[str, Any], parent: Run, queu
 
 
 class Launch(NamedTuple):
-    work: Work
+    work: NodeWork
     flow: Flow
     input: dict[str, Any]
     queue: str | None
     """None for that of its parent."""
 
 
-def prepare_subflow(registry: Registry, work: Work, depth: int) -> Launch | WorkResult:
+def prepare_subflow(registry: Registry, work: NodeWork, depth: int) -> Launch | WorkResult:
     """The subflow to start, or why there is none."""
     name = work.node.flow if isinstance(work.node.flow, str) else None
     flow = catalog.find(registry, name) if name else work.node.flow

@@ -76,9 +76,9 @@ def _joined(values: list[Any], scope: Scope) -> str:
     pieces = []
     try:
         for value in values:
-            scope.pay(value)
+            scope.count_value(value)
             pieces.append(value if isinstance(value, str) else limits.dumps(value))
-            scope.spend(len(pieces[-1]))
+            scope.count_work(len(pieces[-1]))
     except ExpressionError:
         raise ExpressionError("The text would be too long.") from None
     return "".join(pieces)

@@ -18,7 +18,7 @@ from ..engine.invoke import Call, Result
 from ..jobs.attempt import COMPLETED, DISCARDED, Attempt, Verdict
 from ..values.errors import DoNotRetry, InvalidArgument, InvalidState
 from ..values.failure import Failure
-from ..values.machines import GuardAnswer, Reference, Transition, Trigger
+from ..values.machines import ActionOrGuard, GuardAnswer, Transition, Trigger
 from ..values.rows import Job, MachineRow
 from ..values.statuses import MachineStatus
 from .events import CallGuard, choose
@@ -34,7 +34,7 @@ class _Plan(NamedTuple):
 
 
 class ActionAttempt(Attempt[Machine | None]):
-    action = Reference("")
+    action = ActionOrGuard("")
     _row: MachineRow
     _copy: dict[str, Any] | None = None
     """The data that the action was given."""

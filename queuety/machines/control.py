@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..compat import machine_definition
-from ..compat.machine_events import signed
+from ..compat.machine_events import with_sender
 from ..engine.changes import Context
 from ..values import limits
 from ..values.errors import InvalidArgument, InvalidState
@@ -73,7 +73,7 @@ def cancel(ctx: Context, machine: Machine, last: LastJob | None, by: str | None 
     if last and last.status in OPEN_JOB_STATUSES:
         ctx.changes.bury(last.job.id, "The state machine was cancelled.", ctx.now)
     machine.set_status(ctx, MachineStatus.CANCELLED)
-    ctx.changes.machine_events += signed(machine.snapshot().entered(machine.status, _NO_EVENT), by)
+    ctx.changes.machine_events += with_sender(machine.snapshot().entered(machine.status, _NO_EVENT), by)
 
 
 def retry(ctx: Context, machine: Machine, trigger: Trigger, by: str | None = None) -> None:
@@ -89,7 +89,7 @@ def retry(ctx: Context, machine: Machine, trigger: Trigger, by: str | None = Non
 
 
 def mend(ctx: Context, machine: Machine, last: LastJob | None, trigger: Trigger) -> bool:
-    """Give a running machine with no open job a new one, or fail it if its job was buried. False if it is sound."""
+    """Give a running machine with no open job a new one, or fail it if its job was buried. False if it has one."""
     if machine.status is not MachineStatus.RUNNING or (last and last.status in OPEN_JOB_STATUSES):
         return False
     if last and last.status != JobStatus.COMPLETED:
@@ -100,6 +100,6 @@ def mend(ctx: Context, machine: Machine, last: LastJob | None, trigger: Trigger)
 
 
 def _enter_again(ctx: Context, machine: Machine, trigger: Trigger, by: str | None = None) -> None:
-    ctx.changes.machine_events += signed(machine.snapshot().resumed(), by)
+    ctx.changes.machine_events += with_sender(machine.snapshot().resumed(), by)
     machine.set_status(ctx, machine.state.status)
     machine.begin_visit(ctx, trigger)

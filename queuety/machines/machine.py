@@ -9,7 +9,7 @@ from ..compat.arrays import read_map
 from ..compat.machine_events import Snapshot
 from ..engine.changes import Context
 from ..values import codec
-from ..values.machines import Reference, Transition, Trigger
+from ..values.machines import ActionOrGuard, Transition, Trigger
 from ..values.options import NO_OPTIONS
 from ..values.rows import Job, MachineRow, NewJob, Row
 from ..values.statuses import MachineStatus
@@ -70,7 +70,7 @@ class Machine:
         self.set_status(ctx, MachineStatus.FAILED, message)
         ctx.changes.machine_events += self.snapshot().failed(job, message)
 
-    def _enqueue(self, ctx: Context, action: Reference, trigger: Trigger) -> None:
+    def _enqueue(self, ctx: Context, action: ActionOrGuard, trigger: Trigger) -> None:
         handler = ctx.registry.get(action.name)
         options = action.options.over(handler.options if handler else NO_OPTIONS).over(self.definition.options)
         job = NewJob(

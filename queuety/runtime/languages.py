@@ -63,7 +63,7 @@ class Languages:
         return queue == UNROUTED or (self.is_php(handler) and not (is_control and self.is_pythons_queue(queue)))
 
     def is_pythons_job(self, queue: str, handler: str) -> bool:
-        """By its name, or because no PHP worker comes to its queue."""
+        """By its name, or because no PHP worker serves its queue."""
         return self.is_python(handler) or not ("\\" in handler or self._unit.ctx.php_serves(queue) or queue == UNROUTED)
 
     def is_pythons_queue(self, queue: str) -> bool:

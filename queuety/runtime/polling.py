@@ -105,7 +105,7 @@ class Poller:
                 self._poll(probe, [waiter for waiter in waiters if waiter.probe == probe])
             now = clock.monotonic()
             time.sleep(max(_SHORTEST_SECONDS, min(_REST * (now - began), _LONGEST_SECONDS)))
-            # The longer that even the newest has waited, the less a moment more matters.
+            # Poll less often once every waiter has waited for long.
             self._joined.wait(min((now - max(waiter.began for waiter in waiters)) / 20, _LONGEST_SECONDS))
 
     def _poll(self, probe: Probe, waiters: list[_Waiter]) -> None:

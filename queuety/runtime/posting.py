@@ -22,7 +22,7 @@ _WORTH_RETRYING = (408, 425, 429)
 _URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
 
 
-class Refusal(NamedTuple):
+class PostFailure(NamedTuple):
     cause: str
     is_final: bool
     retry_after: float = 0
@@ -39,7 +39,7 @@ class _FinalResponse(HTTPResponse):
             super().begin()
 
 
-def post(url: str, body: bytes, delivery_id: int, settings: Settings) -> Refusal | None:
+def post(url: str, body: bytes, delivery_id: int, settings: Settings) -> PostFailure | None:
     headers = {
         "Content-Type": "application/json",
         "User-Agent": f"Queuety/{VERSION}",
@@ -51,13 +51,13 @@ def post(url: str, body: bytes, delivery_id: int, settings: Settings) -> Refusal
         parts = webhooks.http_url(url.strip())  # PHP stores any text.
         status, retry_after = _request(parts, body, headers, settings.webhook_timeout)
     except (InvalidArgument, UnicodeError) as error:
-        return Refusal(str(error), True)
+        return PostFailure(str(error), True)
     except (OSError, HTTPException) as error:
-        return Refusal(f"{error!r:.200}", False)
+        return PostFailure(f"{error!r:.200}", False)
     if 200 <= status < 300:
         return None
     is_final = status < 500 and status not in _WORTH_RETRYING
-    return Refusal(f"{parts.hostname} answered {status}.", is_final, _seconds(retry_after.strip()))
+    return PostFailure(f"{parts.hostname} answered {status}.", is_final, _seconds(retry_after.strip()))
 
 
 def _seconds(retry_after: str) -> float:

@@ -18,7 +18,7 @@ from .jobs.dispatch import dispatch
 
 log = logging.getLogger("queuety")
 
-_PATIENCE_MINUTES = 10
+_UNCLAIMED_MINUTES = 10
 
 
 def sync(runtime: Runtime) -> None:
@@ -120,7 +120,7 @@ class Ticker:
         self._ticks_php = ticks_php
         self._reported: set[Timetable] = set()
         self._unreadable: set[Timetable] = set()
-        self._untaken: set[str] = set()
+        self._unclaimed: set[str] = set()
 
     def tick(self) -> int:
         """Return the number of jobs queued. With nothing due, this is one read of two indexes."""
@@ -141,7 +141,7 @@ class Ticker:
         """Each schedule has its own transaction, so that a bad one costs the others nothing."""
         timetable = schedule.timetable
         try:
-            self._warn_if_untaken(timetable.handler)
+            self._warn_if_unclaimed(timetable.handler)
             # A buffered run can wait for hours, and should take no lock each second meanwhile.
             if timetable.overlap_policy == "buffer" and self._runtime.read(partial(_overlaps, schedule=schedule)):
                 return False
@@ -156,19 +156,19 @@ class Ticker:
                 log.warning("The schedule for %r is left as it is: %s", timetable.handler, error)
             return False
 
-    def _warn_if_untaken(self, handler: str) -> None:
-        registry, since = self._runtime.registry, clock.now() - timedelta(minutes=_PATIENCE_MINUTES)
-        if handler in self._untaken:
+    def _warn_if_unclaimed(self, handler: str) -> None:
+        registry, since = self._runtime.registry, clock.now() - timedelta(minutes=_UNCLAIMED_MINUTES)
+        if handler in self._unclaimed:
             return
         if self._runtime.db.read(lambda tx: store.schedules.has_unclaimed_job(tx, handler, since)):
-            self._untaken.add(handler)
+            self._unclaimed.add(handler)
             fix = (
                 "See whether a worker serves its queue, with `queuety doctor`."
                 if handler in registry
                 else f"This app lacks it. If it is gone, run `queuety schedule remove {shlex.quote(handler)}`."
             )
             problem = f"The schedule for {handler} is due again, and nobody has taken an earlier job of it"
-            registry.warned.warn(f"{problem} for over {_PATIENCE_MINUTES} minutes. {fix}")
+            registry.warned.warn(f"{problem} for over {_UNCLAIMED_MINUTES} minutes. {fix}")
 
 
 def _fire(unit: Unit, seen: StoredSchedule) -> bool:

@@ -18,13 +18,13 @@ def deliver(runtime: Runtime, task: Task) -> Later | None:
     from .posting import post  # The HTTP client is slow to import, and few processes need it.
 
     url = runtime.db.read(lambda tx: store.webhooks.url_of(tx, task.subject or 0))
-    refusal = None if url is None else post(url, task.payload.encode(), task.id, runtime.settings)
-    if refusal is None:
+    failure = None if url is None else post(url, task.payload.encode(), task.id, runtime.settings)
+    if failure is None:
         return None
-    delay = RetryPolicy(len(RETRY_SECONDS) + 1, RETRY_SECONDS).delay(task.attempts + 1, final=refusal.is_final)
+    delay = RetryPolicy(len(RETRY_SECONDS) + 1, RETRY_SECONDS).delay(task.attempts + 1, final=failure.is_final)
     if delay is None:
-        log.error("Webhook #%s is given up: %s", task.subject, refusal.cause)
+        log.error("Webhook #%s is given up: %s", task.subject, failure.cause)
         return None
-    seconds = max(delay, min(refusal.retry_after, _LONGEST_RETRY_AFTER))
-    log.warning("Webhook #%s will be sent again in %d s: %s", task.subject, seconds, refusal.cause)
+    seconds = max(delay, min(failure.retry_after, _LONGEST_RETRY_AFTER))
+    log.warning("Webhook #%s will be sent again in %d s: %s", task.subject, seconds, failure.cause)
     return Later(task._replace(attempts=task.attempts + 1), seconds)

@@ -45,6 +45,7 @@ def all_aware(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def span(length: timedelta) -> str:
+    """A length of time for a message, as in `5 min`."""
     seconds = max(0, int(length.total_seconds()))
     for size, name in ((86400, "d"), (3600, "h"), (60, "min")):
         if seconds >= 2 * size:

@@ -11,9 +11,7 @@ from .statuses import MachineStatus
 TERMINAL_STATUSES = (MachineStatus.COMPLETED, MachineStatus.FAILED, MachineStatus.CANCELLED, MachineStatus.PAUSED)
 
 
-class Reference(NamedTuple):
-    """An action or a guard."""
-
+class ActionOrGuard(NamedTuple):
     name: str
     payload: Any = ()
     options: JobOptions = NO_OPTIONS
@@ -25,13 +23,13 @@ class Reference(NamedTuple):
 class Transition(NamedTuple):
     event: str
     target: str
-    guard: Reference | None
+    guard: ActionOrGuard | None
     name: str
 
 
 class MachineState(NamedTuple):
     name: str
-    action: Reference | None = None
+    action: ActionOrGuard | None = None
     terminal_status: MachineStatus | None = None
     transitions: tuple[Transition, ...] = ()
 
@@ -75,7 +73,7 @@ class Trigger(NamedTuple):
 
 class GuardAnswer(NamedTuple):
     transition: Transition
-    guard: Reference
+    guard: ActionOrGuard
     allowed: bool
     duration_ms: int
     failure: Failure | None

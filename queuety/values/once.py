@@ -1,4 +1,4 @@
-"""Warnings that are worth reading once."""
+"""Logs each distinct warning once."""
 
 import logging
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .fields import Field
 
 
-class Visit(NamedTuple):
+class WaitVisit(NamedTuple):
     """One stay of a run at a wait. Each pass of a loop is another."""
 
     token: str

@@ -1,7 +1,7 @@
-"""What a follower of a run is told, given where its cursor stands and what has been stored since.
+"""The events that a follower of a run gets, given its cursor and the rows that have been stored since.
 
 A streaming step's chunks are rows of their own while it runs, and move into its event when it completes. So a cursor
-holds the last event's id and, apart from that, how much of the open stream has been told.
+holds the last event's id and, apart from that, how much of the open stream has been yielded.
 """
 
 import zlib
@@ -51,7 +51,7 @@ class Cursor(NamedTuple):
     chunk_id: int = 0
     checksum: int = 0
     ending: int = 0
-    """Identifies the end that has been told. A run that is retried has another."""
+    """Identifies the end that has been yielded. A run that is retried has another."""
 
     def __str__(self) -> str:
         return "-".join(map(str, self))
@@ -76,10 +76,10 @@ class Follower:
         self._step_names = step_names
 
     def of_event(self, row: Row) -> Iterator[RunEvent]:
-        """A row of `workflow_events`, after those of its chunks that have not been told."""
+        """A row of `workflow_events`, after those of its chunks that have not been yielded."""
         texts = chunk_texts(row)
         if all(isinstance(text, str) for text in texts):  # The plugin stores null for each.
-            if not self._has_told_start_of(row["step_index"], texts):
+            if not self._has_yielded_start_of(row["step_index"], texts):
                 yield from self.discard()
             for text in texts[self.cursor.chunks :]:
                 yield self._chunk(row["step_index"], text, 0)
@@ -90,7 +90,7 @@ class Follower:
         yield RunEvent(str(self.cursor), KINDS[row["event"]], row["step_name"], row["step_index"], output)
 
     def of_chunks(self, rows: Sequence[Row]) -> Iterator[RunEvent]:
-        """Rows of the open stream, beginning with the last one that has been told if that is still there."""
+        """Rows of the open stream, beginning with the last one that has been yielded if that is still there."""
         if self.cursor.chunks and not (rows and rows[0]["id"] == self.cursor.chunk_id):
             yield from self.discard()
             return
@@ -98,26 +98,26 @@ class Follower:
             yield self._chunk(row["step_index"], row["content"], row["id"])
 
     def discard(self) -> Iterator[RunEvent]:
-        told = self.cursor
-        if told.chunks:
-            self.cursor = Cursor(told.run_id, told.event_id)
-            yield self._event("discard", told.step_index, None)
+        before = self.cursor
+        if before.chunks:
+            self.cursor = Cursor(before.run_id, before.event_id)
+            yield self._event("discard", before.step_index, None)
 
     def end(self, data: dict[str, Any], identity: object) -> Iterator[RunEvent]:
         if (ending := zlib.crc32(repr(identity).encode()) + 1) != self.cursor.ending:
             self.cursor = self.cursor._replace(ending=ending)
             yield self._event("end", None, data)
 
-    def _has_told_start_of(self, step_index: int, texts: Sequence[str]) -> bool:
-        told, checksum = self.cursor, 0
-        for text in texts[: told.chunks]:
+    def _has_yielded_start_of(self, step_index: int, texts: Sequence[str]) -> bool:
+        before, checksum = self.cursor, 0
+        for text in texts[: before.chunks]:
             checksum = _extended(checksum, text)
-        return (step_index, checksum) == (told.step_index, told.checksum)
+        return (step_index, checksum) == (before.step_index, before.checksum)
 
     def _chunk(self, step_index: int, text: str, chunk_id: int) -> RunEvent:
-        told = self.cursor
-        checksum = _extended(told.checksum, text)
-        self.cursor = Cursor(told.run_id, told.event_id, step_index, told.chunks + 1, chunk_id, checksum)
+        before = self.cursor
+        checksum = _extended(before.checksum, text)
+        self.cursor = Cursor(before.run_id, before.event_id, step_index, before.chunks + 1, chunk_id, checksum)
         return self._event("chunk", step_index, text)
 
     def _event(self, kind: EventKind, step_index: int | None, data: Any) -> RunEvent:

@@ -18,7 +18,7 @@ ADMIT_RUNS = "admit_runs"
 """A kind of task."""
 
 
-class Slot(StrEnum):
+class SlotStatus(StrEnum):
     WANTED = "wanted"
     TAKEN = "taken"
     GIVEN_UP = "given up"
@@ -36,7 +36,7 @@ def line_of(run: Run) -> str:
 
 def is_held_back(run: Run) -> bool:
     slot = run.state.note("slot")
-    return slot is not None and slot in (Slot.WANTED, Slot.GIVEN_UP) and not run.status.finished
+    return slot is not None and slot in (SlotStatus.WANTED, SlotStatus.GIVEN_UP) and not run.status.finished
 
 
 def assign(ctx: Context, run: Run, starter: Run | None) -> None:
@@ -52,11 +52,11 @@ def assign(ctx: Context, run: Run, starter: Run | None) -> None:
     if not name:
         return
     state.set_note("partition", name)
-    # A child in the line of a run that waits for it would wait for that run's slot.
+    # A child does not join its ancestor's line: each would wait for the other.
     above = starter.state.list_note("lines") if starter and run.parent_id else []
     if template and most and (line := partitions.digest(run.name, name)) not in above:
         state.set_note("line", line)
-        state.set_note("slot", Slot.WANTED.value)
+        state.set_note("slot", SlotStatus.WANTED.value)
         above = [*above, line]
     state.set_note("lines", above or None)
 
@@ -64,7 +64,7 @@ def assign(ctx: Context, run: Run, starter: Run | None) -> None:
 def before_insert(run: Run) -> None:
     """A copy of a run does not have that run's slot."""
     if run.state.note("slot"):
-        run.state.set_note("slot", (Slot.GIVEN_UP if run.status.finished else Slot.WANTED).value)
+        run.state.set_note("slot", (SlotStatus.GIVEN_UP if run.status.finished else SlotStatus.WANTED).value)
 
 
 def after_insert(ctx: Context, run: Run) -> None:
@@ -75,28 +75,28 @@ def after_insert(ctx: Context, run: Run) -> None:
 def follow_status(ctx: Context, run: Run) -> None:
     """Give up the slot of a run that has ended, or ask for one for a run that has been revived."""
     slot = run.state.note("slot")
-    if slot is None or run.status.finished == (slot == Slot.GIVEN_UP):
+    if slot is None or run.status.finished == (slot == SlotStatus.GIVEN_UP):
         return
     if run.status.finished:
-        run.state.set_note("slot", Slot.GIVEN_UP.value)
+        run.state.set_note("slot", SlotStatus.GIVEN_UP.value)
         ctx.changes.writes.append(LeaveLine(run.id))
-        review(ctx, line_of(run))
+        request_admission(ctx, line_of(run))
     else:
-        run.state.set_note("slot", Slot.WANTED.value)
+        run.state.set_note("slot", SlotStatus.WANTED.value)
         _enter(ctx, run)
 
 
 def notice_revival(ctx: Context, run: Run) -> None:
     """For a run that is not locked. PHP revives one without asking for a slot."""
-    if run.state.note("slot") == Slot.GIVEN_UP and not run.status.finished:
-        review(ctx, line_of(run), run.id)
+    if run.state.note("slot") == SlotStatus.GIVEN_UP and not run.status.finished:
+        request_admission(ctx, line_of(run), run.id)
 
 
 def take_slot(run: Run) -> None:
-    run.state.set_note("slot", Slot.TAKEN.value)
+    run.state.set_note("slot", SlotStatus.TAKEN.value)
 
 
-def review(ctx: Context, line: str, revived_id: int | None = None) -> None:
+def request_admission(ctx: Context, line: str, revived_id: int | None = None) -> None:
     """Have free slots given out after the commit, when no run is locked any more."""
     if (task := Task(ADMIT_RUNS, payload=codec.encode([line, revived_id]))) not in ctx.changes.tasks:
         ctx.changes.tasks.append(task)
@@ -104,4 +104,4 @@ def review(ctx: Context, line: str, revived_id: int | None = None) -> None:
 
 def _enter(ctx: Context, run: Run) -> None:
     ctx.changes.writes.append(EnterLine(run.id, line_of(run), run.workflow.partitioning.max_active_runs or 1))
-    review(ctx, line_of(run))
+    request_admission(ctx, line_of(run))

@@ -68,7 +68,7 @@ def check_partition(ctx: Context, workflow: Workflow, step: Step, queue: str) ->
 
 
 def _has_queue_alone(ctx: Context, workflow: Workflow) -> bool:
-    """An app whose own handlers run on a queue of PHP's has no PHP worker there, unless the workflow needs one."""
+    """Whether no PHP worker can be on PHP's queues: the app's default queue is one, and it has every handler."""
     return not ctx.lacks(*workflow.handlers()) and ctx.php_serves(ctx.settings.default_queue)
 
 

@@ -32,7 +32,7 @@ def at_dispatch(registry: Registry, workflow: Workflow, state: Mapping[str, Any]
 
 
 def at_signal(run: Run, receiver: SignalWait | None, name: str, data: Any) -> Iterator[str]:
-    """`receiver` is the wait that is to take the signal, if one is in sight."""
+    """`receiver` is the wait that is to take the signal, if there is one at or after the current step."""
     if receiver is None:
         awaited = [each for step in run.steps() if isinstance(step, SignalWait) for each in step.signals]
         if name not in awaited and not isinstance(run.step, Durable):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from queuety.flows.document import compile_flow
 from queuety.flows.engine import Engine
-from queuety.flows.position import NotBefore, Position, Transition, WorkResult
+from queuety.flows.position import Move, NotBefore, Position, WorkResult
 from queuety.flows.results import VisitStatus
 from tests.flows.documents import CASES, case_id, flow, node, summary, task
 
@@ -41,7 +41,7 @@ class Run:
             if isinstance(step, NotBefore):
                 self.now = step.until
                 continue
-            transition = step if isinstance(step, Transition) else self.perform(step)
+            transition = step if isinstance(step, Move) else self.perform(step)
             self.position, self.ending = transition.position, transition.ending
             self.notices += transition.notices
             if transition.visit:

@@ -12,7 +12,7 @@ from queuety.engine.invoke import Result, invoke
 from queuety.engine.registry import Handler, Registry
 from queuety.flows import calls, catalog, rows, runs, start, steps
 from queuety.flows.document import compile_flow
-from queuety.flows.position import OpenVisit, Position, Transition, Work, WorkResult
+from queuety.flows.position import Move, NodeWork, OpenVisit, Position, WorkResult
 from queuety.flows.results import Ending, FlowOutcome
 from queuety.flows.runs import FlowAttempt
 from queuety.jobs.attempt import COMPLETED, DISCARDED
@@ -59,14 +59,14 @@ def run(ctx):
 
 def work_at(spec, timeout=None):
     (only,) = compile_flow(flow(spec)).nodes.values()
-    return Work(
+    return NodeWork(
         Position(started=0), OpenVisit(node=only.id, iteration=0, through_next=True, began=0), only, {}, timeout
     )
 
 
 def meaning(function, spec=None):
     work = work_at(spec or task("A"))
-    return calls.meaning(work, invoke(calls.call_of(Handler("echo", "node", function), work), Registry(), None, 60))
+    return calls.interpret(work, invoke(calls.call_of(Handler("echo", "node", function), work), Registry(), None, 60))
 
 
 def raising(error):
@@ -113,13 +113,13 @@ def test_a_new_job_replaces_the_pending_ones_and_is_never_early(ctx, run):
 )
 def test_outcomes_have_their_statuses(ctx, run, outcome, status, error):
     end = Ending(FlowOutcome(outcome), "CODE", "why", [3])
-    rows.list_changes(ctx, run, FLOW, Transition(Position(started=0, variables={"n": 2}), ending=end), job())
+    rows.list_changes(ctx, run, FLOW, Move(Position(started=0, variables={"n": 2}), ending=end), job())
     assert (run.status, run.changed.get("error_message")) == (status, error)
     assert run.state.public == {"outcome": outcome, "code": "CODE", "result": [3], "variables": {"n": 2}}
 
 
 def test_a_delivery_is_a_job_outside_the_run(ctx, run):
-    rows.list_changes(ctx, run, FLOW, Transition(Position(started=0), delivery=("mail", {"to": "a"})), job())
+    rows.list_changes(ctx, run, FLOW, Move(Position(started=0), delivery=("mail", {"to": "a"})), job())
     (sent,) = ctx.changes.new_jobs
     assert (sent.handler, json.loads(sent.payload), sent.workflow_id) == ("mail", {"to": "a"}, None)
     assert (run.status, ctx.changes.writes) == ("running", [AddVisit(1, None, [])])

@@ -10,7 +10,7 @@ from hypothesis import event, given
 from hypothesis import strategies as st
 
 from queuety.compat.wordpress import read_site
-from queuety.compat.wordpress.php import builtins, machine, system
+from queuety.compat.wordpress.php import builtins, interpreter, system
 from queuety.values.errors import ConfigurationError
 from tests.support.php import needs_php
 from tests.wordpress.files import SITES, ask_php, write, write_site
@@ -170,6 +170,6 @@ def test_a_pattern_gives_what_php_gives_or_is_unknown(patterns, subject, replace
     ids=lambda value: value[:30],
 )
 def test_limits(tmp_path, monkeypatch, code, message):
-    monkeypatch.setattr(machine, "MAX_STEPS", 5000)
+    monkeypatch.setattr(interpreter, "MAX_STEPS", 5000)
     with pytest.raises(ConfigurationError, match=message):
         read_site(write_site(tmp_path, code, {"self.php": "<?php include __FILE__;"}), environ={})

@@ -4,7 +4,7 @@ from functools import partial
 
 from ... import store
 from ...compat.events import error_message, state_changes
-from ...compat.machine_events import signer
+from ...compat.machine_events import sender_of
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
 from ...values import codec, limits
@@ -34,7 +34,9 @@ def of_flow(unit: Unit, run_id: int) -> Page[Row]:
 def of_machine(unit: Unit, machine_id: int, before: int | None) -> Page[Row]:
     candidates = partial(pages.machine_event_ids, unit.tx, machine_id)
     page = search(candidates, partial(pages.machine_events, unit.tx), before, _EVENTS_PER_PAGE)
-    entries: list[Row] = [{"by": signer(codec.decode_or_text(row.pop("context")))} | _entry(row) for row in page.items]
+    entries: list[Row] = [
+        {"by": sender_of(codec.decode_or_text(row.pop("context")))} | _entry(row) for row in page.items
+    ]
     for entry in entries:
         # The row has the data as the guards saw it, which is dropped if they refuse.
         is_merge = entry["event"] == "event_received" and entry["changes"]

@@ -15,7 +15,7 @@ from .constants import NEEDED, TLS_CONSTANTS, default_socket, split_host, tls_op
 from .php.values import Unknown, is_numeric, to_bool, to_number, to_python, to_text, unknown_in
 
 if TYPE_CHECKING:
-    from .php.machine import Machine
+    from .php.interpreter import Interpreter
 
 _CREDENTIALS = ("DB_NAME", "DB_USER", "DB_PASSWORD", "DB_HOST")
 _PREFIX = re.compile(r"[A-Za-z0-9_]*")
@@ -122,7 +122,7 @@ def _quote(text: str, safe: str = "") -> str:
 
 
 def _locate(given: str | os.PathLike[str]) -> tuple[Path, Path | None]:
-    """The settings file, and WordPress's own folder if it is in sight."""
+    """The settings file, and WordPress's own folder if it is nearby."""
     try:
         path = Path(given).expanduser().absolute()
         if not path.is_dir():
@@ -148,11 +148,11 @@ def _locate(given: str | os.PathLike[str]) -> tuple[Path, Path | None]:
 class _Reading:
     """Takes settings from what a file has defined, and gathers those it cannot, to report them all at once."""
 
-    def __init__(self, machine: "Machine") -> None:
-        self._machine = machine
-        self.constants = {name: value for (kind, name), value in machine.slots.items() if kind == "constant"}
+    def __init__(self, php: "Interpreter") -> None:
+        self._php = php
+        self.constants = {name: value for (kind, name), value in php.bindings.items() if kind == "constant"}
         """As PHP values, any of which may be unknown."""
-        self.unread = tuple(machine.unread)
+        self.unread = tuple(php.unread)
         self.problems: dict[tuple[str, str], list[str]] = {}
 
     def credential(self, name: str) -> str | None:
@@ -165,7 +165,7 @@ class _Reading:
         return self._text(name, value, _DATABASE_FIX)
 
     def table_prefix(self) -> str:
-        prefix = self._text("$table_prefix", self._machine.lookup((0, "table_prefix")), "Give --prefix.") or ""
+        prefix = self._text("$table_prefix", self._php.lookup((0, "table_prefix")), "Give --prefix.") or ""
         if not _PREFIX.fullmatch(prefix):
             self._add("$table_prefix", "may have only letters, digits and underscores", "Give --prefix.")
         return prefix
@@ -226,7 +226,7 @@ class _Reading:
         if isinstance(value, Unknown) or (value is None and self.unread):
             cause = value.cause if value else self.unread[0]
             self._add(name, f"unknown without running PHP, because of {cause}", fix)
-        elif value in (None, False) and (unset := self._machine.unset_variables):
+        elif value in (None, False) and (unset := self._php.unset_variables):
             names = ", ".join(sorted(unset, key=lambda each: "DB" not in each)[:10])
             self._add(name, f"not set; the file reads environment variables that are not set here ({names})", fix)
         else:

@@ -1,4 +1,4 @@
-"""Drives a run for one job: asks the engine, does the work that it asks for, and commits each transition."""
+"""Drives a run for one job: asks the engine, does the work that it asks for, and commits each move."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ from ...engine.run import Run
 from ...flows import calls, rows, runs, start
 from ...flows.engine import Engine
 from ...flows.model import NodeType
-from ...flows.position import NotBefore, Position, Transition, Work, WorkResult
+from ...flows.position import Move, NodeWork, NotBefore, Position, WorkResult
 from ...flows.results import VisitStatus
 from ...flows.runs import FlowAttempt
 from ...values import clock
@@ -41,7 +41,7 @@ SHORT_WAIT = 1.0
 class Handoff(NamedTuple):
     """What a job leaves, in the transaction that completes it."""
 
-    transition: Transition | None = None
+    move: Move | None = None
     wake: float = 0
     """When the next job is due. Infinite if only the end of a subflow will move the run."""
     launch: start.Launch | None = None
@@ -90,15 +90,15 @@ class Driver:
                 sleep(max(0.0, step.until - self._now()))
                 self._waited_until = step.until
                 continue
-            transition = self._perform(step) if isinstance(step, Work) else step
-            if isinstance(transition, Handoff):
-                return transition
-            if (wake := self._long_wait_ends(transition.position)) or transition.ending:
-                return Handoff(transition, wake)
+            move = self._perform(step) if isinstance(step, NodeWork) else step
+            if isinstance(move, Handoff):
+                return move
+            if (wake := self._long_wait_ends(move.position)) or move.ending:
+                return Handoff(move, wake)
             try:
-                running = self._commit(transition)
+                running = self._commit(move)
             except InvalidArgument as error:  # Too large for the server.
-                if not (isinstance(step, Work) and transition.visit):
+                if not (isinstance(step, NodeWork) and move.visit):
                     raise DoNotRetry(str(error)) from None
                 return Handoff(self._settle(step, WorkResult(VisitStatus.FAILURE, error=str(error), final=True)))
             if not running or has_crashed or clock.monotonic() > turn_ends:
@@ -107,19 +107,19 @@ class Driver:
 
     def hand_off(self, handoff: Handoff, unit: Unit) -> None:
         """List what the job leaves. The run then has ended, has a job, or waits for a subflow."""
-        run, transition, wake = unit.runs.require(self._run.id), handoff.transition, handoff.wake
+        run, move, wake = unit.runs.require(self._run.id), handoff.move, handoff.wake
         if launch := handoff.launch:
             child = start.child(unit.ctx, launch.flow, launch.input, run, launch.queue or run.queue)
             unit.runs.insert_new()
-            transition = self._engine.started_child(launch.work, child.id)
-        if transition and self._write(unit, run, transition) and transition.ending:
+            move = self._engine.started_child(launch.work, child.id)
+        if move and self._write(unit, run, move) and move.ending:
             return
         if handoff.cancel:
             unit.changes.tasks.append(Task(CANCEL_CHILD, handoff.cancel))
         if self._run.ancestors and self._run.is_orphaned(unit.tx):
             ending.cancel_as_child(unit.ctx, run)
             return
-        open_visit = (transition or self._run).position.open_visit
+        open_visit = (move or self._run).position.open_visit
         if open_visit and open_visit.child and not launch and subflow_result(unit.tx, open_visit.child):
             wake = 0
         if wake < inf:
@@ -137,10 +137,10 @@ class Driver:
         is_sleep = self._run.flow.nodes[open_visit.node].type is NodeType.SLEEP
         return open_visit.wake if is_sleep or open_visit.wake - self._now() > SHORT_WAIT else 0
 
-    def _settle(self, work: Work, result: WorkResult) -> Transition:
+    def _settle(self, work: NodeWork, result: WorkResult) -> Move:
         return self._engine.settle(work, result, self._now())
 
-    def _perform(self, work: Work) -> Transition | Handoff:
+    def _perform(self, work: NodeWork) -> Move | Handoff:
         if work.node.type is NodeType.SUBFLOW:
             return self._subflow(work)
         handler = self._runtime.registry.get(work.node.handler or "")
@@ -154,7 +154,7 @@ class Driver:
             error = f"{work.node.handler} is not registered with @app.node."
         return self._settle(work, WorkResult(VisitStatus.FAILURE, error=error, final=True))
 
-    def _call(self, handler: Handler, work: Work) -> Transition:
+    def _call(self, handler: Handler, work: NodeWork) -> Move:
         runtime, attempt = self._runtime, self._attempt
         seconds = calls.timeout_of(handler, work, runtime.settings)
         attempt.output_on_timeout = partial(self._timed_out, work, seconds)
@@ -166,19 +166,19 @@ class Driver:
             runtime.transact(partial(current._spender.settle, result=result))
         if result.failure and isinstance(result.failure.error, (DatabaseUnavailable, LeaseLost, DoesNotFit)):
             raise result.failure.error
-        meaning = calls.meaning(work, result)
-        if meaning is None:
+        interpreted = calls.interpret(work, result)
+        if interpreted is None:
             return self._engine.found_nothing(work, self._now())
-        if isinstance(meaning, Snooze):
-            return self._engine.snoozed(work, self._now() + min(meaning.seconds, SECONDS))
-        return self._settle(work, meaning)
+        if isinstance(interpreted, Snooze):
+            return self._engine.snoozed(work, self._now() + min(interpreted.seconds, SECONDS))
+        return self._settle(work, interpreted)
 
-    def _timed_out(self, work: Work, seconds: float) -> Callable[[Unit], None]:
+    def _timed_out(self, work: NodeWork, seconds: float) -> Callable[[Unit], None]:
         error = f"The handler ran past its {seconds * 1000:.0f} ms. Raise timeoutMs, or do less."
-        transition = self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error))
-        return partial(self.hand_off, Handoff(transition, self._long_wait_ends(transition.position)))
+        move = self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error))
+        return partial(self.hand_off, Handoff(move, self._long_wait_ends(move.position)))
 
-    def _subflow(self, work: Work) -> Transition | Handoff:
+    def _subflow(self, work: NodeWork) -> Move | Handoff:
         child, wake = work.open_visit.child, inf if work.timeout is None else self._now() + work.timeout
         if child is None:
             launch = start.prepare_subflow(self._runtime.registry, work, self._run.depth)
@@ -190,26 +190,26 @@ class Driver:
         error = f"Its subflow, run #{child}, outlasted timeoutMs and was cancelled."
         return Handoff(self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error)), cancel=child)
 
-    def _commit(self, transition: Transition) -> bool:
-        """Commit one transition, and tell whether the run is to go on."""
+    def _commit(self, move: Move) -> bool:
+        """Commit one move, and tell whether the run is to go on."""
 
         def write(unit: Unit) -> bool:
             run = unit.runs.require(self._run.id)
-            self._write(unit, run, transition)
+            self._write(unit, run, move)
             return run.status is WorkflowStatus.RUNNING
 
         running: bool = self._checkpoint(write)
-        self._run.committed(transition)
+        self._run.committed(move)
         return running
 
-    def _write(self, unit: Unit, run: Run, transition: Transition) -> bool:
-        if is_new := self._run.move(unit.tx, transition):
-            rows.list_changes(unit.ctx, run, self._run.flow, transition, self._attempt.job)
+    def _write(self, unit: Unit, run: Run, move: Move) -> bool:
+        if is_new := self._run.save(unit.tx, move):
+            rows.list_changes(unit.ctx, run, self._run.flow, move, self._attempt.job)
         return is_new
 
 
 class _CurrentNode(Current):
-    def __init__(self, runtime: Runtime, attempt: FlowAttempt, handler: Handler, work: Work) -> None:
+    def __init__(self, runtime: Runtime, attempt: FlowAttempt, handler: Handler, work: NodeWork) -> None:
         super().__init__(runtime, attempt, handler)
         self._work = work
         self._spender = Spender(runtime, attempt, handler, work.node.id)

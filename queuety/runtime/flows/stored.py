@@ -8,7 +8,7 @@ from ...engine.run import Run
 from ...flows import limits, raised_limits, rows, start
 from ...flows.document import compile_flow
 from ...flows.model import Flow
-from ...flows.position import Queued, Transition, WorkResult
+from ...flows.position import Move, Queued, WorkResult
 from ...flows.results import Visit, VisitStatus
 from ...flows.rows import moved_columns, position_from, visit_from
 from ...flows.runs import callers
@@ -75,14 +75,14 @@ class StoredRun:
         """Whether a run above it has ended. The plugin's cancel does not reach a run's children, so they must look."""
         return any(WorkflowStatus(each).finished for each in store.workflows.statuses(tx, self.ancestors).values())
 
-    def move(self, tx: Tx, transition: Transition) -> bool:
+    def save(self, tx: Tx, move: Move) -> bool:
         """Store the new position. False if it is there already, as when the answer to a COMMIT was lost."""
-        return store.flows.move(tx, self.id, self.revision, moved_columns(self.position, transition))
+        return store.flows.move(tx, self.id, self.revision, moved_columns(self.position, move))
 
-    def committed(self, transition: Transition) -> None:
-        self.position = transition.position
+    def committed(self, move: Move) -> None:
+        self.position = move.position
         self.revision += 1
-        if visit := transition.visit:
+        if visit := move.visit:
             self._last = self._latest[visit.node] = visit
             self._queued[visit.number] = Queued(visit.queued, visit.edge is None)
 

@@ -4,7 +4,7 @@ from ... import store
 from ...engine.run import Run
 from ...values.clock import span
 from ...values.statuses import JobStatus, WorkflowStatus
-from ...values.waits import Visit
+from ...values.waits import WaitVisit
 from ...workflows import hooks, partition
 from ...workflows.facts import Facts
 from ...workflows.rules import rules_for
@@ -52,7 +52,7 @@ def _held_back(unit: Unit, run: Run) -> str:
     return f"{why} Active: {active}. {place}" if holders else f"{why} {place} Any running worker will start it."
 
 
-def _expiry(unit: Unit, visit: Visit) -> str:
+def _expiry(unit: Unit, visit: WaitVisit) -> str:
     if visit.expires_at is None:
         return ""
     if visit.is_overdue(unit.now):

@@ -62,7 +62,7 @@ def replay(unit: Unit, document: Any) -> int:
     return run.id
 
 
-def _insert(unit: Unit, source: documents.Source) -> Run:
+def _insert(unit: Unit, source: documents.ExportedRun) -> Run:
     workflow = source.state.workflow
     start.validate(unit.ctx, workflow)
     step = limits.whole(source.current_step, "workflow.current_step", 0, len(workflow.steps))

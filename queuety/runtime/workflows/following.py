@@ -19,32 +19,32 @@ from ..runs import Runs
 _PAGE = 200
 
 
-class _News(NamedTuple):
+class _NewRows(NamedTuple):
     position: FollowedRow
     events: list[Row]
     chunks: list[Row] | None
-    """None while it cannot be told what has become of them."""
+    """None while PHP may be moving them into the step's event."""
 
 
 def follow(runtime: Runtime, cursor: Cursor, seconds: float) -> Iterator[RunEvent]:
     run_id, deadline = cursor.run_id, clock.monotonic() + seconds
     follower = Follower(cursor, runtime.read(partial(_step_names, run_id=run_id)))
     while True:
-        told = follower.cursor
-        news = runtime.read(partial(_news, cursor=told))
-        for row in news.events:
+        before = follower.cursor
+        new = runtime.read(partial(_new_rows, cursor=before))
+        for row in new.events:
             yield from follower.of_event(row)
-        if news.chunks is not None and not news.events:  # Otherwise they may be older than those events.
-            yield from follower.of_chunks(news.chunks)
-        was_discarded = told.chunks > follower.cursor.chunks
-        if news.events or was_discarded or len(news.chunks or ()) == _PAGE:
+        if new.chunks is not None and not new.events:  # Otherwise they may be older than those events.
+            yield from follower.of_chunks(new.chunks)
+        was_discarded = before.chunks > follower.cursor.chunks
+        if new.events or was_discarded or len(new.chunks or ()) == _PAGE:
             continue
-        if WorkflowStatus(news.position.status).finished:
-            if ending := runtime.read(partial(_ending, run_id=run_id, position=news.position)):
+        if WorkflowStatus(new.position.status).finished:
+            if ending := runtime.read(partial(_ending, run_id=run_id, position=new.position)):
                 yield from follower.end(*ending)
                 return
             continue
-        has_moved = partial(ne, news.position)
+        has_moved = partial(ne, new.position)
         if not runtime.poller.wait(store.following.positions, run_id, has_moved, deadline - clock.monotonic()):
             raise WaitTimeout(f"Workflow #{run_id} has not ended after {seconds:g} s.")
 
@@ -55,7 +55,7 @@ def _step_names(unit: Unit, run_id: int) -> list[str]:
     return [step.label for step in run.steps()]
 
 
-def _news(unit: Unit, cursor: Cursor) -> _News:
+def _new_rows(unit: Unit, cursor: Cursor) -> _NewRows:
     """These reads share no snapshot. In this order, a step that ended the run or cleared chunks is among the events."""
     tx, run_id = unit.tx, cursor.run_id
     if (position := store.following.positions(tx, [run_id]).get(run_id)) is None:
@@ -66,7 +66,7 @@ def _news(unit: Unit, cursor: Cursor) -> _News:
     events = store.following.events_after(tx, run_id, cursor.event_id, KINDS, _PAGE)
     # The plugin clears a step's chunks a moment before it commits the step.
     is_phps = job and job["status"] == "processing" and not Heartbeat.read(job["heartbeat_data"]).lease
-    return _News(position, events, None if is_phps and not chunks else chunks)
+    return _NewRows(position, events, None if is_phps and not chunks else chunks)
 
 
 def _ending(unit: Unit, run_id: int, position: FollowedRow) -> tuple[dict[str, Any], object] | None:

@@ -1,4 +1,4 @@
-"""Gives the free slots of a line to the runs that have waited longest. Its gate keeps the count exact."""
+"""Gives the free slots of a line to the runs that have waited longest. A lock keeps the count exact."""
 
 from functools import partial
 

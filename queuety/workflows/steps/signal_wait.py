@@ -22,7 +22,7 @@ from ...values.definitions import SignalWait
 from ...values.errors import InvalidArgument
 from ...values.options import JobOptions
 from ...values.statuses import WorkflowStatus
-from ...values.waits import Visit
+from ...values.waits import WaitVisit
 from ..facts import Facts, Reads, Signal
 from ..step_job import StepJob
 from .wait import Satisfied, WaitRules, parked_at, visit_id
@@ -79,7 +79,7 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
         notes = {"signals": used, EXPIRED: self._other_expiries(run)}
         return Satisfied(self._output(chosen), notes, chosen[0].by) if chosen else None
 
-    def note_expiry(self, run: Run, facts: Facts, visit: Visit) -> None:
+    def note_expiry(self, run: Run, facts: Facts, visit: WaitVisit) -> None:
         last = max((signal.id for signal in facts.signals), default=0)
         entry = {"title": self.title, "at": str(visit.expires_at), "is_gate": self.is_gate, "last_signal": last}
         run.state.set_note(EXPIRED, run.state.map_note(EXPIRED) | dict.fromkeys(self.step.signals, entry))

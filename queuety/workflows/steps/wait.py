@@ -20,7 +20,7 @@ from ...values.definitions import Step, Wait
 from ...values.errors import BudgetExceeded, InvalidArgument, InvalidState
 from ...values.failure import Failure
 from ...values.statuses import WorkflowStatus
-from ...values.waits import Visit
+from ...values.waits import WaitVisit
 from .. import advance, ending
 from ..facts import Facts
 from ..rules import rules_for
@@ -82,7 +82,7 @@ class WaitRules(ControlRules[W]):
     def unsubscribe(self, ctx: Context, run: Run) -> None:
         """Undo `subscribe`."""
 
-    def note_expiry(self, run: Run, facts: Facts, visit: Visit) -> None:
+    def note_expiry(self, run: Run, facts: Facts, visit: WaitVisit) -> None:
         """Keep what is needed to refuse a late answer."""
 
     @property
@@ -131,10 +131,10 @@ class WaitRules(ControlRules[W]):
         visits.write(run.state, visit)
         self.index(ctx, run, visit, 0)
 
-    def index(self, ctx: Context, run: Run, visit: Visit, job_id: int) -> None:
+    def index(self, ctx: Context, run: Run, visit: WaitVisit, job_id: int) -> None:
         ctx.changes.writes.append(IndexWait(run.id, run.current_step, job_id, self.is_gate, visit.expires_at))
 
-    def visit(self, ctx: Context, run: Run, facts: Facts) -> Visit:
+    def visit(self, ctx: Context, run: Run, facts: Facts) -> WaitVisit:
         """That of a parked run. Where the plugin parked it, this follows from the event that it left."""
         since = facts.parking[1] if facts.parking else ctx.now
         return visits.read(run.state) or self._visit_from(_token(run, facts), since)
@@ -212,9 +212,9 @@ class WaitRules(ControlRules[W]):
         if run.is_waiting:
             run.set(status=WorkflowStatus.RUNNING)
 
-    def _visit_from(self, token: str, since: datetime) -> Visit:
+    def _visit_from(self, token: str, since: datetime) -> WaitVisit:
         seconds = self.step.expires_in
-        return Visit(token, since, None if seconds is None else since + timedelta(seconds=seconds))
+        return WaitVisit(token, since, None if seconds is None else since + timedelta(seconds=seconds))
 
     @property
     def _expiry_message(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tree_sitter import Node
 
-from .machine import Machine, Rule
+from .interpreter import Interpreter, NodeRule
 from .syntax import part, parts, text
 from .values import (
     INT64,
@@ -67,73 +67,73 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def apply(machine: Machine, symbol: str, left: Any, right: Any) -> Any:
+def apply(php: Interpreter, symbol: str, left: Any, right: Any) -> Any:
     """The result of an operator that needs both of its operands."""
     try:
         return (symbol != "." and unknown_in(left, right)) or _BINARY[symbol](left, right)
     except (Unsupported, KeyError):
-        return machine.unknown(f"the {symbol} operator")
+        return php.unknown(f"the {symbol} operator")
 
 
-def _binary(machine: Machine, node: Node) -> Any:
+def _binary(php: Interpreter, node: Node) -> Any:
     is_assignment = node.type == "augmented_assignment_expression"
     symbol = text(part(node, "operator")).lower().removesuffix("=" if is_assignment else "")
-    operand, right = part(node, "left"), partial(machine.run, part(node, "right"))
+    operand, right = part(node, "left"), partial(php.run, part(node, "right"))
     while operand is not None and operand.type == "parenthesized_expression":
         operand = parts(operand)[0]
     is_variable = is_assignment or (operand is not None and operand.type == "variable_name")
     if is_variable and symbol in _BINARY:
         # PHP reads a variable on the left only after the right has had its effects.
         value = right()
-        return apply(machine, symbol, machine.run(operand), value)
-    left = machine.run(operand)
+        return apply(php, symbol, php.run(operand), value)
+    left = php.run(operand)
     if symbol in ("&&", "and"):
-        return machine.choose(left, lambda: truth(right()), lambda: False)
+        return php.choose(left, lambda: truth(right()), lambda: False)
     if symbol in ("||", "or"):
-        return machine.choose(left, lambda: True, lambda: truth(right()))
+        return php.choose(left, lambda: True, lambda: truth(right()))
     if symbol == "??":
-        return machine.choose(left if isinstance(left, Unknown) else left is None, right, lambda: left)
-    return apply(machine, symbol, left, right())
+        return php.choose(left if isinstance(left, Unknown) else left is None, right, lambda: left)
+    return apply(php, symbol, left, right())
 
 
-def _augmented_assignment(machine: Machine, node: Node) -> Any:
-    value = _binary(machine, node)
-    assign(machine, part(node, "left"), value)
+def _augmented_assignment(php: Interpreter, node: Node) -> Any:
+    value = _binary(php, node)
+    assign(php, part(node, "left"), value)
     return value
 
 
-def _unary(machine: Machine, node: Node) -> Any:
+def _unary(php: Interpreter, node: Node) -> Any:
     symbol = text(part(node, "type") or node.children[0]).lower()
-    value = machine.run(parts(node)[-1])
+    value = php.run(parts(node)[-1])
     if symbol in ("array", "object") and isinstance(value, dict):
         return value  # An object that holds only data reads as an array does.
     if symbol == "array" and not isinstance(value, Unknown):
         return {} if value is None else {0: value}
     if symbol not in _UNARY:
-        return unknown_in(value) or machine.unknown("the operator")
+        return unknown_in(value) or php.unknown("the operator")
     return unknown_in(value) or _UNARY[symbol](value)
 
 
-def _update(machine: Machine, node: Node) -> Any:
+def _update(php: Interpreter, node: Node) -> Any:
     target = part(node, "argument")
-    before = machine.run(target)
+    before = php.run(target)
     step = -1 if any(child.type == "--" for child in node.children) else 1
-    after = apply(machine, "+", before, step) if type(before) is int else machine.unknown("the counter")
-    assign(machine, target, after)
+    after = apply(php, "+", before, step) if type(before) is int else php.unknown("the counter")
+    assign(php, target, after)
     return before if node.children[0].is_named else after
 
 
-def _conditional(machine: Machine, node: Node) -> Any:
-    condition, body = machine.run(part(node, "condition")), part(node, "body")
-    then = partial(machine.run, body) if body else lambda: condition
-    return machine.choose(condition, then, partial(machine.run, part(node, "alternative")))
+def _conditional(php: Interpreter, node: Node) -> Any:
+    condition, body = php.run(part(node, "condition")), part(node, "body")
+    then = partial(php.run, body) if body else lambda: condition
+    return php.choose(condition, then, partial(php.run, part(node, "alternative")))
 
 
-def _last(machine: Machine, node: Node) -> Any:
-    return [None, *(machine.run(child) for child in parts(node))][-1]
+def _last(php: Interpreter, node: Node) -> Any:
+    return [None, *(php.run(child) for child in parts(node))][-1]
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, NodeRule] = {
     "binary_expression": _binary,
     "augmented_assignment_expression": _augmented_assignment,
     "unary_op_expression": _unary,
@@ -143,5 +143,5 @@ RULES: dict[str, Rule] = {
     "parenthesized_expression": _last,
     "error_suppression_expression": _last,
     "sequence_expression": _last,
-    "print_intrinsic": lambda machine, node: (_last(machine, node), 1)[1],
+    "print_intrinsic": lambda php, node: (_last(php, node), 1)[1],
 }

@@ -7,7 +7,7 @@ from typing import Any
 import tree_sitter_php
 from tree_sitter import Language, Node, Parser
 
-from .machine import Machine, Rule
+from .interpreter import Interpreter, NodeRule
 from .values import INT64, Unsupported, concatenate, unknown_in
 
 _LANGUAGE = Language(tree_sitter_php.language_php())
@@ -20,7 +20,7 @@ _ESCAPED = dict(zip('nrtvef\\$"', '\n\r\t\v\x1b\f\\$"', strict=True))
 
 
 def parse(code: str) -> Node:
-    """The tree of a PHP string. Each byte goes in as a character, so the file's encoding is no matter."""
+    """The tree of a PHP string. Each byte goes in as a character, so any encoding will parse."""
     return Parser(_LANGUAGE).parse(code.replace("\0", _NUL).encode()).root_node
 
 
@@ -47,7 +47,7 @@ def part(node: Node, name: str) -> Node | None:
     return node.child_by_field_name(name)
 
 
-def _number(machine: Machine, node: Node) -> int | float:
+def _number(php: Interpreter, node: Node) -> int | float:
     digits = text(node).replace("_", "")
     base = 8 if digits.isdigit() and digits[0] == "0" else 0
     try:
@@ -59,15 +59,15 @@ def _number(machine: Machine, node: Node) -> int | float:
     return number
 
 
-def _single_quoted(machine: Machine, node: Node) -> str:
+def _single_quoted(php: Interpreter, node: Node) -> str:
     return re.sub(r"\\([\\'])", r"\1", text(node).lstrip("bB")[1:-1])
 
 
-def _double_quoted(machine: Machine, node: Node) -> Any:
+def _double_quoted(php: Interpreter, node: Node) -> Any:
     pieces = list(_split(node))
     pieces[0] = str(pieces[0]).lstrip("bB")[1:]
     pieces[-1] = str(pieces[-1])[:-1]
-    values = [_ESCAPE.sub(_unescape, each) if isinstance(each, str) else _embedded(machine, each) for each in pieces]
+    values = [_ESCAPE.sub(_unescape, each) if isinstance(each, str) else _embedded(php, each) for each in pieces]
     return concatenate(*values)
 
 
@@ -92,26 +92,26 @@ def _unescape(match: re.Match[str]) -> str:
     return _ESCAPED.get(escape) or chr(int(escape[1:], 16) if escape[0] == "x" else int(escape, 8) % 256)
 
 
-def _embedded(machine: Machine, node: Node) -> Any:
+def _embedded(php: Interpreter, node: Node) -> Any:
     inner = parts(node)
     if node.type == "dynamic_variable_name" and inner[0].type == "name":
-        value = machine.lookup(machine.variable(text(inner[0])))
-        machine.weigh(value)
+        value = php.lookup(php.variable(text(inner[0])))
+        php.count_size(value)
         return value
     opener = node.prev_sibling
     if node.type == "subscript_expression" and inner[-1].type == "name" and text(opener) != "{":
         # In "$array[key]" the bare word is text, not a constant.
-        array = machine.run(inner[0])
+        array = php.run(inner[0])
         return array.get(text(inner[-1])) if isinstance(array, dict) else unknown_in(array)
-    return machine.run(node)
+    return php.run(node)
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, NodeRule] = {
     "integer": _number,
     "float": _number,
-    "boolean": lambda machine, node: text(node).lower() == "true",
-    "null": lambda machine, node: None,
+    "boolean": lambda php, node: text(node).lower() == "true",
+    "null": lambda php, node: None,
     "string": _single_quoted,
     "encapsed_string": _double_quoted,
-    **dict.fromkeys(("heredoc", "nowdoc"), lambda machine, node: machine.unknown("the heredoc")),
+    **dict.fromkeys(("heredoc", "nowdoc"), lambda php, node: php.unknown("the heredoc")),
 }

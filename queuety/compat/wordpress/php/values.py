@@ -82,12 +82,12 @@ def to_bool(value: Any) -> bool:
 
 
 def truth(value: Any) -> bool | Unknown:
-    if isinstance(value, dict) and all(map(is_doubtful, value.values())):
+    if isinstance(value, dict) and all(map(may_be_unset, value.values())):
         return unknown_in(value) or False
     return Unknown(value.cause) if isinstance(value, Unknown) else to_bool(value)
 
 
-def is_doubtful(value: Any) -> bool:
+def may_be_unset(value: Any) -> bool:
     """Whether even the presence of this variable, constant or array member is unknown."""
     return isinstance(value, Unknown) and value.maybe_unset
 
@@ -132,7 +132,7 @@ def to_key(value: Any) -> int | str:
 
 
 def next_key(array: Array) -> int:
-    if any(map(is_doubtful, array.values())):
+    if any(map(may_be_unset, array.values())):
         raise Unsupported
     return max((key + 1 for key in array if isinstance(key, int) and key >= 0), default=0)
 

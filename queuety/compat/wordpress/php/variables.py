@@ -7,7 +7,7 @@ from typing import Any
 
 from tree_sitter import Node
 
-from .machine import ALIASED, SUPERGLOBALS, Machine, Rule
+from .interpreter import ALIASED, SUPERGLOBALS, Interpreter, NodeRule
 from .syntax import part, parts, text
 from .values import Array, Unknown, Unsupported, from_text, next_key, to_key, to_text, unknown_in
 
@@ -35,7 +35,7 @@ FROM_THE_REQUEST = re.compile(
 )
 
 
-def member(machine: Machine, container: Any, key: Any) -> Any:
+def member(php: Interpreter, container: Any, key: Any) -> Any:
     """`$container[$key]`, or None if there is none."""
     if isinstance(container, Unknown) or isinstance(key, Unknown):
         return unknown_in(container if isinstance(container, Unknown) else key)
@@ -46,36 +46,36 @@ def member(machine: Machine, container: Any, key: Any) -> Any:
     return None
 
 
-def assign(machine: Machine, target: Node | None, value: Any) -> None:
+def assign(php: Interpreter, target: Node | None, value: Any) -> None:
     """Store a value, or `UNSET`, in a variable, a member of one, or a list of them."""
     if target is not None and target.type in ("list_literal", "array_creation_expression"):
-        _destructure(machine, target, value)
+        _destructure(php, target, value)
         return
-    value = machine.slots.get(ALIASED, value)
+    value = php.bindings.get(ALIASED, value)
     if isinstance(value, Unknown):
         value = replace(value, maybe_unset=False)
     keys: list[Any] = []
     while target is not None and target.type in ("subscript_expression", "member_access_expression"):
-        keys.insert(0, _key_of(machine, target))
+        keys.insert(0, _key_of(php, target))
         target = parts(target)[0]
     if target is not None and target.type == "scoped_property_access_expression":
         return
     name = text(target)[1:] if target is not None and target.type == "variable_name" else None
     if name == "GLOBALS" and keys and isinstance(keys[0], str):
-        slot = (0, keys.pop(0))
+        binding = (0, keys.pop(0))
     elif name is None or name == "GLOBALS":
-        machine.skip("the assignment")
+        php.skip("the assignment")
         return
     else:
-        slot = machine.variable(name)
+        binding = php.variable(name)
     if value is UNSET and not keys:
-        machine.slots[slot] = None
+        php.bindings[binding] = None
         return
     try:
-        machine.slots[slot] = _with_member(machine.lookup(slot), keys, value)
+        php.bindings[binding] = _with_member(php.lookup(binding), keys, value)
     except Unsupported:
-        machine.slots[slot] = machine.unknown("the assignment")
-    machine.weigh(machine.slots[slot])
+        php.bindings[binding] = php.unknown("the assignment")
+    php.count_size(php.bindings[binding])
 
 
 def _with_member(container: Any, keys: list[Any], value: Any) -> Any:
@@ -94,50 +94,50 @@ def _with_member(container: Any, keys: list[Any], value: Any) -> Any:
     return array
 
 
-def _destructure(machine: Machine, pattern: Node, value: Any) -> None:
+def _destructure(php: Interpreter, pattern: Node, value: Any) -> None:
     if any(child.type == "=>" for child in pattern.children) or not isinstance(value, dict):
-        value = unknown_in(value) or machine.unknown("the list")
+        value = unknown_in(value) or php.unknown("the list")
     position = 0
     for child in pattern.children:
         position += child.type == ","
         if child.is_named and not child.is_extra and text(child.next_sibling) != "=>":
-            assign(machine, child, member(machine, value, position))
+            assign(php, child, member(php, value, position))
 
 
-def _key_of(machine: Machine, node: Node) -> Any:
+def _key_of(php: Interpreter, node: Node) -> Any:
     _, *index = parts(node)
     if not index:
         return _APPEND
     is_property = node.type != "subscript_expression" and index[0].type == "name"
-    return text(index[0]) if is_property else machine.run(index[0])
+    return text(index[0]) if is_property else php.run(index[0])
 
 
-def _read_variable(machine: Machine, node: Node) -> Any:
+def _read_variable(php: Interpreter, node: Node) -> Any:
     name = text(node)[1:]
     if name in (*SUPERGLOBALS[2:], "GLOBALS", "argv", "argc", "this"):
-        return machine.unknown(f"${name}")
-    return machine.lookup(machine.variable(name))
+        return php.unknown(f"${name}")
+    return php.lookup(php.variable(name))
 
 
-def _read_member(machine: Machine, node: Node) -> Any:
+def _read_member(php: Interpreter, node: Node) -> Any:
     base = parts(node)[0]
     name = text(base) if base.type == "variable_name" else ""
-    container, key = machine.run(base), _key_of(machine, node)
+    container, key = php.run(base), _key_of(php, node)
     if name == "$GLOBALS" and isinstance(key, str):
-        return machine.lookup((0, key))
-    value = member(machine, container, key)
+        return php.lookup((0, key))
+    value = member(php, container, key)
     if value is None and name in ("$_SERVER", "$_ENV") and isinstance(key, str):
         if name == "$_SERVER" and FROM_THE_REQUEST.fullmatch(key):
-            return machine.unknown(f"$_SERVER['{key}'] (which an environment variable of that name can supply)")
-        machine.unset_variables[to_text(key)] = None
+            return php.unknown(f"$_SERVER['{key}'] (which an environment variable of that name can supply)")
+        php.unset_variables[to_text(key)] = None
     return value
 
 
-def _read_constant(machine: Machine, node: Node) -> Any:
+def _read_constant(php: Interpreter, node: Node) -> Any:
     name = text(node).removeprefix("\\")
     if name.lower() in ("exit", "die"):
-        machine.exit()
-    path = machine.frame.source.path
+        php.exit()
+    path = php.frame.source.path
     magic = {"__DIR__": path.parent, "__FILE__": path}.get(name.upper())
     if magic:
         return from_text(str(magic))
@@ -146,34 +146,34 @@ def _read_constant(machine: Machine, node: Node) -> Any:
     if name in BUILT_IN_CONSTANTS:
         return BUILT_IN_CONSTANTS[name]
     local = ("constant", f"namespace\\{name}")
-    slot = local if machine.frame.source.namespaced and local in machine.slots else ("constant", name)
+    binding = local if php.frame.source.namespaced and local in php.bindings else ("constant", name)
     # An unquoted password looks like a constant, so the name stays out of the message.
-    value = machine.lookup(slot, UNSET)
-    return machine.unknown("a constant that the file does not define") if value is UNSET else value
+    value = php.lookup(binding, UNSET)
+    return php.unknown("a constant that the file does not define") if value is UNSET else value
 
 
-def _declare_constants(machine: Machine, node: Node) -> None:
-    namespace = "namespace\\" if machine.frame.source.namespaced else ""
+def _declare_constants(php: Interpreter, node: Node) -> None:
+    namespace = "namespace\\" if php.frame.source.namespaced else ""
     for name, value in (parts(each) for each in parts(node) if each.type == "const_element"):
-        machine.define(namespace + text(name), machine.run(value))
+        php.define(namespace + text(name), php.run(value))
 
 
-def _declare_globals(machine: Machine, node: Node) -> None:
+def _declare_globals(php: Interpreter, node: Node) -> None:
     for variable in parts(node):
-        machine.slots[f"global {machine.frame.scope}", text(variable)[1:]] = True
+        php.bindings[f"global {php.frame.scope}", text(variable)[1:]] = True
 
 
-def _declare_statics(machine: Machine, node: Node) -> None:
+def _declare_statics(php: Interpreter, node: Node) -> None:
     for declaration in parts(node):
-        assign(machine, part(declaration, "name"), machine.unknown("the static variable"))
+        assign(php, part(declaration, "name"), php.unknown("the static variable"))
 
 
-def _array(machine: Machine, node: Node) -> Any:
+def _array(php: Interpreter, node: Node) -> Any:
     array: Array = {}
     unknown, position = None, 0
     for element in parts(node):
         *key, value = parts(element)
-        name, item = machine.run(key[0]) if key else position, machine.run(value)
+        name, item = php.run(key[0]) if key else position, php.run(value)
         unknown = unknown or unknown_in(name, item if value.type == "variadic_unpacking" else None)
         index = position if unknown else to_key(name)
         array[index] = Unknown(item.cause) if isinstance(item, Unknown) else item
@@ -181,27 +181,27 @@ def _array(machine: Machine, node: Node) -> Any:
     return unknown or array
 
 
-def _assignment(machine: Machine, node: Node) -> Any:
-    value = machine.run(part(node, "right"))
-    assign(machine, part(node, "left"), value)
+def _assignment(php: Interpreter, node: Node) -> Any:
+    value = php.run(part(node, "right"))
+    assign(php, part(node, "left"), value)
     return value
 
 
-def _unset(machine: Machine, node: Node) -> None:
+def _unset(php: Interpreter, node: Node) -> None:
     for target in parts(node):
-        if target.type == "variable_name" and machine.variable(text(target)[1:])[0] != machine.frame.scope:
-            _reference(machine, node)  # `global` made one, and this only breaks it.
+        if target.type == "variable_name" and php.variable(text(target)[1:])[0] != php.frame.scope:
+            _reference(php, node)  # `global` made one, and this only breaks it.
         else:
-            assign(machine, target, UNSET)
+            assign(php, target, UNSET)
 
 
-def _reference(machine: Machine, node: Node) -> Any:
+def _reference(php: Interpreter, node: Node) -> Any:
     """A write to either name would change both, so no variable is trusted from here on."""
-    machine.slots[ALIASED] = machine.unknown("the reference")
-    return machine.skip("the reference")
+    php.bindings[ALIASED] = php.unknown("the reference")
+    return php.skip("the reference")
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, NodeRule] = {
     "variable_name": _read_variable,
     "subscript_expression": _read_member,
     "member_access_expression": _read_member,
@@ -216,9 +216,9 @@ RULES: dict[str, Rule] = {
     "reference_assignment_expression": _reference,
     "by_ref": _reference,
     "unset_statement": _unset,
-    "variadic_unpacking": lambda machine, node: (machine.run(parts(node)[0]), machine.unknown("the ... operator"))[1],
-    "dynamic_variable_name": lambda machine, node: machine.unknown("the variable variable"),
-    "class_constant_access_expression": lambda machine, node: machine.unknown("the class constant"),
-    "scoped_property_access_expression": lambda machine, node: machine.unknown("the static property"),
-    "shell_command_expression": lambda machine, node: machine.unknown("the shell command"),
+    "variadic_unpacking": lambda php, node: (php.run(parts(node)[0]), php.unknown("the ... operator"))[1],
+    "dynamic_variable_name": lambda php, node: php.unknown("the variable variable"),
+    "class_constant_access_expression": lambda php, node: php.unknown("the class constant"),
+    "scoped_property_access_expression": lambda php, node: php.unknown("the static property"),
+    "shell_command_expression": lambda php, node: php.unknown("the shell command"),
 }

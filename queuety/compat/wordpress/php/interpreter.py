@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from tree_sitter import Node
 
 from ....values.errors import ConfigurationError
-from .values import MAX_STRING, Unknown, Unsupported, from_text, identical, is_doubtful, truth, unknown_in
+from .values import MAX_STRING, Unknown, Unsupported, from_text, identical, may_be_unset, truth, unknown_in
 
 MAX_STEPS = 100_000
 """A step is one statement or expression. A large value counts for several."""
@@ -25,9 +25,9 @@ UNREAD = ("process", "unread code")
 ALIASED = ("process", "references")
 _RESULT = ("process", "result")
 
-Slots = dict[Any, Any]
+Bindings = dict[Any, Any]
 """Everything that a path can change, by kind and name, such as ("constant", "DB_NAME")."""
-Rule = Callable[["Machine", Node], Any]
+NodeRule = Callable[["Interpreter", Node], Any]
 
 
 class PathEnded(Exception):
@@ -39,7 +39,7 @@ class LimitExceeded(ConfigurationError):
 
 
 @dataclass
-class Source:
+class SourceFile:
     """A file, with the names that its `use` statements brought in."""
 
     path: Path
@@ -52,33 +52,33 @@ class Source:
 class Frame:
     """The file or function being followed. Each list collects the paths that jump to its end."""
 
-    source: Source
+    source: SourceFile
     scope: int = 0
-    returns: list[Slots] = field(default_factory=list)
-    loops: tuple[tuple[list[Slots], list[Slots]], ...] = ()
+    returns: list[Bindings] = field(default_factory=list)
+    loops: tuple[tuple[list[Bindings], list[Bindings]], ...] = ()
     """The `break` and the `continue` target of each enclosing loop or switch."""
 
 
-class Machine:
+class Interpreter:
     """Follows syntax nodes by the rule for each type of node."""
 
-    def __init__(self, rules: Mapping[str, Rule], path: Path, environ: Mapping[str, str]) -> None:
+    def __init__(self, rules: Mapping[str, NodeRule], path: Path, environ: Mapping[str, str]) -> None:
         variables = {from_text(name): from_text(value) for name, value in environ.items()}
-        self.slots: Slots = {PROCESS_ENV: variables, (0, "_ENV"): variables, (0, "_SERVER"): variables}
-        self.frame = Frame(Source(path, ""))
-        self.started: list[Slots] = []
+        self.bindings: Bindings = {PROCESS_ENV: variables, (0, "_ENV"): variables, (0, "_SERVER"): variables}
+        self.frame = Frame(SourceFile(path, ""))
+        self.started: list[Bindings] = []
         """The paths that got as far as starting WordPress."""
         self.unread: dict[str, None] = {}
         self.unset_variables: dict[str, None] = {}
         self.exited_at = ""
-        self.surprises = 0
+        self.possible_throws = 0
         """Counts the unknowns and exits met so far, any of which could be an exception."""
         self.line = 1
         self._rules = rules
         self._steps = 0.0
         self._deadline = time.thread_time() + MAX_CPU_SECONDS
         self._nesting = 0
-        self._doubt = Unknown("a condition")
+        self._split_by = Unknown("a condition")
 
     def run(self, node: Node | None) -> Any:
         """Follow a statement or an expression, and give its value."""
@@ -94,7 +94,7 @@ class Machine:
         try:
             rule = self._rules.get(node.type)
             value = rule(self, node) if rule else self.skip(f"the {node.type.replace('_', ' ')}")
-            self.weigh(value)
+            self.count_size(value)
         except Unsupported:
             value = self.unknown("the expression")
         finally:
@@ -102,7 +102,7 @@ class Machine:
             self.line = outer_line
         return value
 
-    def weigh(self, value: Any, depth: int = 0) -> None:
+    def count_size(self, value: Any, depth: int = 0) -> None:
         """Count a value by its size, which bounds memory as well as time."""
         self._steps += len(value) / 256 if isinstance(value, str) else 1 / 16
         if self._steps > MAX_STEPS:
@@ -110,7 +110,7 @@ class Machine:
         if depth > MAX_NESTING or (isinstance(value, str) and len(value) > MAX_STRING):
             self.refuse(f"makes a value of more than {MAX_STRING:,} bytes or {MAX_NESTING} levels")
         for member in value.values() if isinstance(value, dict) else ():
-            self.weigh(member, depth + 1)
+            self.count_size(member, depth + 1)
 
     def refuse(self, problem: str) -> NoReturn:
         raise LimitExceeded(f"the code {self.place} {problem}")
@@ -120,41 +120,41 @@ class Machine:
         return f"at line {self.line} of {self.frame.source.path.name}"
 
     def unknown(self, what: str) -> Unknown:
-        self.surprises += 1
+        self.possible_throws += 1
         return Unknown(f"{what[:500]} {self.place}")
 
     def skip(self, what: str, *, variables: bool = True) -> Unknown:
         """Pass over code that cannot be read, and so may define any constant or set any variable."""
         unknown = self.unknown(what)
         self.unread[unknown.cause] = None
-        self.slots.setdefault(UNREAD, unknown)
+        self.bindings.setdefault(UNREAD, unknown)
         if variables:
-            for key in self.slots:
+            for key in self.bindings:
                 if key[0] in (0, self.frame.scope) or key == PROCESS_ENV:
-                    self.slots[key] = replace(unknown, maybe_unset=True)
+                    self.bindings[key] = replace(unknown, maybe_unset=True)
         return unknown
 
     def lookup(self, key: tuple[int | str, str], default: Any = None) -> Any:
-        """What a slot holds. One that is empty may have been filled by code that was skipped."""
-        if key not in self.slots and UNREAD in self.slots:
-            return replace(self.slots[UNREAD], maybe_unset=True)
-        return self.slots.get(key, default)
+        """What a binding holds. One that is empty may have been filled by code that was skipped."""
+        if key not in self.bindings and UNREAD in self.bindings:
+            return replace(self.bindings[UNREAD], maybe_unset=True)
+        return self.bindings.get(key, default)
 
     def variable(self, name: str) -> tuple[int, str]:
-        """The slot of a variable in the current scope."""
-        is_global = name in SUPERGLOBALS or (f"global {self.frame.scope}", name) in self.slots
+        """The binding of a variable in the current scope."""
+        is_global = name in SUPERGLOBALS or (f"global {self.frame.scope}", name) in self.bindings
         return (0 if is_global else self.frame.scope, name)
 
     def define(self, name: str, value: Any) -> Any:
         """Define a constant. As in PHP, the first definition wins."""
         key = ("constant", name)
         earlier = self.lookup(key)
-        if is_doubtful(earlier):
-            self.slots[key] = Unknown(earlier.cause)
-            return self.slots[key]
-        if key in self.slots:
+        if may_be_unset(earlier):
+            self.bindings[key] = Unknown(earlier.cause)
+            return self.bindings[key]
+        if key in self.bindings:
             return False
-        self.slots[key] = Unknown(value.cause) if isinstance(value, Unknown) else value
+        self.bindings[key] = Unknown(value.cause) if isinstance(value, Unknown) else value
         return True
 
     @contextmanager
@@ -170,55 +170,55 @@ class Machine:
         verdict = truth(condition)
         if not isinstance(verdict, Unknown):
             return then() if verdict else otherwise()
-        ends: list[Slots] = []
-        for slots, branch in ((self.snapshot(verdict), then), (self.slots, otherwise)):
-            self.slots = slots
+        ends: list[Bindings] = []
+        for bindings, branch in ((self.snapshot(verdict), then), (self.bindings, otherwise)):
+            self.bindings = bindings
             self.collect(ends, branch)
-        # A path that jumped away is joined later, and owes its difference to this condition too.
-        self._doubt = verdict
+        # A path that jumped away is joined later, and this condition is then the cause of what differs.
+        self._split_by = verdict
         return self.join(ends)
 
-    def snapshot(self, doubt: Unknown | None = None) -> Slots:
-        """A copy of the current path, split off because of `doubt`."""
-        self._doubt = doubt or self._doubt
-        return dict(self.slots)
+    def snapshot(self, split_by: Unknown | None = None) -> Bindings:
+        """A copy of the current path, split off because of `split_by`."""
+        self._split_by = split_by or self._split_by
+        return dict(self.bindings)
 
-    def jump(self, target: list[Slots], value: Any = None) -> NoReturn:
-        self.slots[_RESULT] = value
-        target.append(self.slots)
+    def jump(self, target: list[Bindings], value: Any = None) -> NoReturn:
+        self.bindings[_RESULT] = value
+        target.append(self.bindings)
         raise PathEnded
 
-    def jump_if(self, condition: Any, target: list[Slots], body: Callable[[], Any] = lambda: None) -> None:
+    def jump_if(self, condition: Any, target: list[Bindings], body: Callable[[], Any] = lambda: None) -> None:
         """Where the condition holds, follow `body` and jump. Go on where it does not."""
         self.choose(condition, lambda: self.jump(target, body()), lambda: None)
 
-    def collect(self, target: list[Slots], body: Callable[[], Any]) -> None:
+    def collect(self, target: list[Bindings], body: Callable[[], Any]) -> None:
         """Follow `body`, and add the path to `target` if it gets to the end."""
         with suppress(PathEnded):
             self.jump(target, body())
 
     def exit(self) -> NoReturn:
-        """A path that exits never starts WordPress, so it has no say in the site's settings."""
+        """A path that exits never starts WordPress, so its values do not count."""
         self.exited_at = self.place
-        self.surprises += 1
+        self.possible_throws += 1
         raise PathEnded
 
-    def land(self, target: list[Slots], body: Callable[[], Any]) -> Any:
+    def follow_to(self, target: list[Bindings], body: Callable[[], Any]) -> Any:
         """Follow `body`, then go on from its end and from every jump to `target`."""
         self.collect(target, body)
         return self.join(target)
 
-    def join(self, paths: list[Slots]) -> Any:
+    def join(self, paths: list[Bindings]) -> Any:
         """Go on with what all the paths agree on, and give the value that they brought."""
         if not paths:
             raise PathEnded
-        self.slots = reduce(self._common, paths)
-        return self.slots.pop(_RESULT, None)
+        self.bindings = reduce(self._common, paths)
+        return self.bindings.pop(_RESULT, None)
 
-    def _common(self, left: Slots, right: Slots) -> Slots:
+    def _common(self, left: Bindings, right: Bindings) -> Bindings:
         return {key: self._either(left, right, key) for key in left | right}
 
-    def _either(self, left: Slots, right: Slots, key: Any) -> Any:
+    def _either(self, left: Bindings, right: Bindings, key: Any) -> Any:
         one, other = left.get(key), right.get(key)
         in_both = key in left and key in right
         if in_both and identical(one, other):
@@ -227,5 +227,5 @@ class Machine:
             shared_order = [name for name in one if name in other] == [name for name in other if name in one]
             if shared_order:
                 return self._common(one, other)
-        cause = (unknown_in(one, other) or self._doubt).cause
-        return Unknown(cause, not in_both or is_doubtful(one) or is_doubtful(other))
+        cause = (unknown_in(one, other) or self._split_by).cause
+        return Unknown(cause, not in_both or may_be_unset(one) or may_be_unset(other))
