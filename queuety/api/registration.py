@@ -36,8 +36,6 @@ def decorator(hub: Hub, kind: HandlerKind, function: Any, options: dict[str, Any
     middleware = tuple(map(checked_middleware, listed))
     companions = {key: given for key in _COMPANIONS.get(kind, ()) if (given := rest.pop(key, None))}
     reserve = rest.pop("reserve", None)
-    if kind == "hook" and (reserve is not None or rest.get("charge_to")):
-        raise InvalidArgument("A hook runs whatever has been spent, so it takes no reserve= or charge_to=.")
     if reserve is not None and not callable(reserve):
         reserve = amounts.checked(reserve, "reserve")
     checked = JobOptions.checked(rest)
@@ -50,7 +48,7 @@ def decorator(hub: Hub, kind: HandlerKind, function: Any, options: dict[str, Any
             raise InvalidArgument(f"@app.{kind} takes functions, for the handler as for its hooks.")
         own_name = default_name(function) if name is None else name
         hooks = dict(wraps.companions) if wraps else {}
-        hooks |= {key: Handler(own_name, "hook", companion) for key, companion in companions.items()}
+        hooks |= {key: _companion(hub, own_name, companion) for key, companion in companions.items()}
         bare = function._handler.function if isinstance(function, JobFunction) else function
         handler = Handler(own_name, kind, bare, checked, middleware, hooks, reserve)
         _check(handler)
@@ -82,6 +80,12 @@ def checked_middleware(given: Middleware) -> Middleware:
     from ..engine.async_middleware import AsyncMiddleware
 
     return AsyncMiddleware(given)
+
+
+def _companion(hub: Hub, name: str, function: Any) -> Handler:
+    """It keeps what `@app.hook` has said of its spending."""
+    known = hub.registry.registered_within(function) or Handler(name, "hook", function)
+    return Handler(name, "hook", function, JobOptions(charge_to=known.options.charge_to), reserve=known.reserve)
 
 
 @dataclass(frozen=True)

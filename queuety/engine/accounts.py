@@ -18,7 +18,7 @@ from .run import Run
 _PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 
 
-class Decision(IntEnum):
+class OnShortfall(IntEnum):
     """For a call that does not fit. If its accounts differ, the highest counts."""
 
     WAIT = 1
@@ -29,7 +29,7 @@ class Decision(IntEnum):
 
 
 class Shortfall(NamedTuple):
-    decision: Decision
+    action: OnShortfall
     account: Account
     unit: str
     need: Need
@@ -70,7 +70,7 @@ def need_of(reserve: Amounts | None, cost: int, accounts: Iterable[Account]) -> 
 def shortfall(accounts: Iterable[Account], need: Need) -> Shortfall | None:
     """None if the call may start."""
     found = [each for account in accounts if (each := _shortfall(account, need))]
-    return max(found, key=lambda each: each.decision, default=None)
+    return max(found, key=lambda each: each.action, default=None)
 
 
 def lacking(account: Account, need: Need, used: Amounts) -> str | None:
@@ -89,15 +89,15 @@ def is_overdrawn(account: Account) -> bool:
 
 def _shortfall(account: Account, need: Need) -> Shortfall | None:
     if not account.is_set:
-        return None if need.is_free and not need.amounts else Shortfall(Decision.POSTPONE, account, "", need)
+        return None if need.is_free and not need.amounts else Shortfall(OnShortfall.POSTPONE, account, "", need)
     if not account.limits or not (unit := lacking(account, need, amounts.add(account.spent, account.reserved))):
         return None
     if not (spent_unit := lacking(account, need, account.spent)):
-        return Shortfall(Decision.WAIT, account, unit, need)
+        return Shortfall(OnShortfall.WAIT, account, unit, need)
     if account.asks or account.kind is AccountKind.BUDGET:
-        return Shortfall(Decision.POSTPONE, account, spent_unit, need)
+        return Shortfall(OnShortfall.POSTPONE, account, spent_unit, need)
     # Failing the run now would discard results that are being paid for.
-    return Shortfall(Decision.WAIT if account.reserved else Decision.FAIL, account, spent_unit, need)
+    return Shortfall(OnShortfall.WAIT if account.reserved else OnShortfall.FAIL, account, spent_unit, need)
 
 
 def reserve(account: Account, held: Amounts) -> Account:
@@ -138,28 +138,28 @@ def next_review(now: datetime) -> datetime:
 
 
 def error(account: Account, unit: str, need: Need) -> BudgetExceeded:
-    limit, value = account.limits[unit], plus(account.spent.get(unit, ZERO), need.amounts.get(unit, ZERO))
+    limit, value = account.limits.get(unit, ZERO), plus(account.spent.get(unit, ZERO), need.amounts.get(unit, ZERO))
     if account.kind is AccountKind.COST:
         return BudgetExceeded("max_cost_units", int(limit), int(value))
-    return BudgetExceeded("max_spend", limit, value, f"{describe(account, unit, need)} {advice(account, unit)}")
+    return BudgetExceeded("max_spend", limit, value, explain(account, unit, need))
 
 
-def describe(account: Account, unit: str, need: Need) -> str:
-    """Why the need does not fit, for people."""
+def explain(account: Account, unit: str, need: Need, renews_at: datetime | None = None) -> str:
+    """Why the need does not fit, and what to do about it."""
+    command = f"queuety budget set {shlex.quote(account.name)}"
     if not account.is_set:
-        return f"The budget {account.name!r} has not been set."
+        return f"The budget {account.name!r} has not been set. Set it with `{command} UNIT=AMOUNT`."
+    command = f"queuety workflow retry {account.run_id} --max-spend" if account.run_id else command
     whose = f"Budget max_spend of workflow #{account.run_id}" if account.run_id else f"The budget {account.name!r}"
     spent, limit = amounts.text(account.spent.get(unit, ZERO)), amounts.text(account.limits[unit])
     wanted = need.amounts.get(unit)
     call = "does not say what it spends (reserve={} if nothing)" if wanted is None else f"needs {amounts.text(wanted)}"
-    return f"{whose} is exhausted: {spent} of {limit} {unit} is spent, and the next call {call}."
-
-
-def advice(account: Account, unit: str) -> str:
-    if account.run_id:
-        return f"Raise it with `queuety workflow retry {account.run_id} --max-spend {unit}=AMOUNT`."
-    verb = "Raise" if account.is_set else "Set"
-    return f"{verb} it with `queuety budget set {shlex.quote(account.name)} {unit or 'UNIT'}=AMOUNT`."
+    held = f", {amounts.text(account.reserved[unit])} is reserved" if unit in account.reserved else ""
+    later = f" It renews at {renews_at} UTC." if renews_at else ""
+    return (
+        f"{whose} is exhausted: {spent} of {limit} {unit} is spent{held}, and the next call {call}.{later} "
+        f"Raise it with `{command} {unit}=AMOUNT`."
+    )
 
 
 def report(account: Account, refused: Container[str] = ()) -> dict[str, Spend]:

@@ -1,6 +1,5 @@
 """Holds a run's counters against its limits."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..compat import phpjson
@@ -9,8 +8,6 @@ from ..values.definitions import Workflow
 from ..values.errors import BudgetExceeded
 
 _EXCEEDED = "exceeded"
-_CERTAIN = ("max_transitions", "max_cost_units")
-"""These would break again whatever the step returned."""
 
 
 def check(state: State, name: str, value: int) -> None:
@@ -54,17 +51,6 @@ def exceeded(state: State) -> BudgetExceeded | None:
         if value > (limit := state.workflow.limits.get(name, value)):
             return BudgetExceeded(name, limit, value)
     return None
-
-
-def raise_limits(state: State, raised: Mapping[str, int]) -> None:
-    """For a retry. Raises if the limits that are given cannot let the run go on."""
-    if raised:
-        state.raise_limits(raised)
-    error = exceeded(state)
-    if error and (error.budget in raised or (raised and error.budget in _CERTAIN)):
-        raise error
-    if not (error and error.budget == "max_transitions"):
-        state.set_note(_EXCEEDED, None)
 
 
 def report(state: State) -> dict[str, int] | None:

@@ -8,7 +8,7 @@ from ..compat.arrays import as_map
 from ..values import amounts
 from ..values.amounts import Amounts
 from ..values.definitions import ChildStep, StartWorkflows, Workflow
-from ..values.spending import Account, AccountKind, Caps, Refusal
+from ..values.spending import Account, AccountKind, Caps, BudgetRefusal
 from . import accounts
 from .run import Run
 
@@ -96,7 +96,7 @@ def raised(run: Run, account: Account, limits: Amounts, above: Sequence[Level]) 
     return account._replace(limits={**account.limits, **limits})
 
 
-def require_room(run: Run, refused: Sequence[tuple[Account, Refusal]]) -> None:
+def require_room(run: Run, refused: Sequence[tuple[Account, BudgetRefusal]]) -> None:
     """Refuse a retry after which none of the calls that a cap has stopped could start."""
     lacks = [
         (account, accounts.lacking(account, refusal.need, account.spent), refusal.need)

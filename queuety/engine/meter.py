@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from ..values import amounts
 from ..values.amounts import Amounts
-from ..values.spending import COST_UNITS, Account, Need, Reservation
+from ..values.spending import COST_UNITS, Account, Reservation
+from .accounts import Shortfall, explain
 
 
 class DoesNotFit(BaseException):
     """A call that reserves as it starts has found no room. Its job goes back to the queue, and waits for this need."""
 
-    def __init__(self, need: Need) -> None:
-        super().__init__("The call does not fit its budget.")
-        self.need = need
+    def __init__(self, shortfall: Shortfall) -> None:
+        super().__init__(explain(*shortfall[1:]))
+        self.shortfall, self.need = shortfall, shortfall.need
 
 
-class Entry(NamedTuple):
+class AccountChange(NamedTuple):
     """What to change in each of a call's accounts."""
 
     released: Amounts
@@ -93,13 +94,13 @@ class Meter:
                 )
 
 
-def entry(row: Reservation, total: Amounts, *, is_last: bool) -> Entry:
+def entry(row: Reservation, total: Amounts, *, is_last: bool) -> AccountChange:
     """For a call that has spent `total` by now. Making it again changes nothing."""
     held = amounts.above(row.amounts, row.charged)
     spent = amounts.above(total, row.charged)
-    return Entry(held if is_last else amounts.above(held, amounts.above(row.amounts, total)), spent)
+    return AccountChange(held if is_last else amounts.above(held, amounts.above(row.amounts, total)), spent)
 
 
-def forfeit(row: Reservation) -> Entry:
+def forfeit(row: Reservation) -> AccountChange:
     """For a call whose worker has died."""
     return entry(row, row.amounts, is_last=True)

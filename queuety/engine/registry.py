@@ -47,7 +47,7 @@ class Handler:
     @property
     def is_paid(self) -> bool:
         """Whether a cap can keep it from starting."""
-        return self.kind in ("job", "step", "item", "action", "node")
+        return self.kind in ("job", "step", "item", "action", "node") or (self.kind == "hook" and bool(self.reserve))
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -150,7 +150,7 @@ class Registry:
             function = job.function
         if not callable(function):
             raise InvalidArgument(f"A handler is a function or a name, not {type(function).__name__}.")
-        inner = self._registered_within(function)
+        inner = self.registered_within(function)
         known = self._handlers.get(inner.name if inner else default_name(function))
         if known and _is_same(known, function):
             handler = known
@@ -168,7 +168,7 @@ class Registry:
         self._adopted.add(handler)
         return handler
 
-    def _registered_within(self, function: Any) -> Handler | None:
+    def registered_within(self, function: Any) -> Handler | None:
         """The handler of this function, or of one that it wraps or binds to an object."""
         for each in (function, getattr(function, "__func__", function)):
             if found := self._by_function.get(_key(inspect.unwrap(each, stop=lambda f: _key(f) in self._by_function))):

@@ -202,9 +202,6 @@ class Attempt(Generic[Owner]):
         if isinstance(snooze := result.failure.error, Snooze):
             self.hand_back(ctx, delay=math.ceil(min(snooze.seconds, limits.SECONDS)))
             return Verdict(Outcome.SNOOZED)
-        if isinstance(lack := result.failure.error, DoesNotFit):
-            self.heartbeat = self.heartbeat._replace(need=lack.need)
-            return self.hand_back(ctx)
         return self.fail(ctx, owner, result, result.failure)
 
     def complete(self, ctx: Context, result: Result, *, log: bool = True) -> None:
@@ -222,6 +219,9 @@ class Attempt(Generic[Owner]):
         self, ctx: Context, owner: Owner, result: Result | None, failure: Failure, *, at_once: bool = False
     ) -> Verdict:
         """Retry or bury the job. There is no `result` if its worker died. `at_once` skips the backoff."""
+        if isinstance(failure.error, DoesNotFit):
+            self.heartbeat = self.heartbeat._replace(need=failure.error.need)
+            return self.hand_back(ctx)
         attempt, message = self.job.attempts, failure.message
         self.note_failure(ctx, owner, result, failure)
         details: dict[str, Any] = {"error_message": message}

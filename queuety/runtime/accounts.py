@@ -12,11 +12,11 @@ from typing import NamedTuple
 from .. import store
 from ..engine import accounts, meter
 from ..engine.changes import Context
-from ..engine.meter import Entry, Meter
+from ..engine.meter import AccountChange, Meter
 from ..store.tx import Tx
 from ..values import amounts
 from ..values.amounts import Amounts
-from ..values.spending import Account, Refusal, Reservation
+from ..values.spending import Account, BudgetRefusal, Reservation
 
 
 class _Report(NamedTuple):
@@ -32,7 +32,7 @@ class Accounts:
         self.ctx = ctx
         self.locked: dict[str, Account] = {}
         self.new_reservations: list[Reservation] = []
-        self.refusals: list[Refusal] = []
+        self.refusals: list[BudgetRefusal] = []
         self._stored: dict[str, Account] = {}
         self._reports: list[_Report] = []
         self._forfeits: list[Reservation] = []
@@ -69,7 +69,7 @@ class Accounts:
         for each in wanted:
             self.locked[each.key] = accounts.reserve(self.locked[each.key], held)
 
-    def enter(self, keys: Iterable[str], entry: Entry) -> None:
+    def enter(self, keys: Iterable[str], entry: AccountChange) -> None:
         for key in keys:
             if account := self.locked.get(key):  # A purge may have taken it.
                 self.locked[key] = accounts.settle(account, *entry)
@@ -90,10 +90,10 @@ class Accounts:
         ids = [each.meter.id for each in reports if each.meter.id] + [row.id for row in forfeits]
         rows = store.reservations.find(self.tx, ids)
         ended = set(rows)
-        entries: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        entries: dict[tuple[str, ...], list[AccountChange]] = defaultdict(list)
         for call, total, is_last, excess in reports:
             if (row := rows.pop(call.id or 0, None)) is None:
-                entries[tuple(each.key for each in call.accounts)].append(Entry({}, excess))
+                entries[tuple(each.key for each in call.accounts)].append(AccountChange({}, excess))
                 continue
             entries[row.accounts].append(meter.entry(row, total, is_last=is_last))
             if is_last:
@@ -105,7 +105,7 @@ class Accounts:
             if latest := rows.pop(row.id, None):
                 entries[latest.accounts].append(meter.forfeit(latest))
         for keys, alike in entries.items():
-            self.enter(keys, Entry(*map(amounts.total, zip(*alike, strict=True))))
+            self.enter(keys, AccountChange(*map(amounts.total, zip(*alike, strict=True))))
         store.reservations.delete(self.tx, ended - rows.keys())
 
     def save(self) -> None:

@@ -4,13 +4,15 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from ..engine import accounts, mistakes
 from ..engine.invoke import Call, Result, invoke, on_timeout
+from ..engine.meter import DoesNotFit
 from ..engine.offloading import call_off_loop
 from ..engine.registry import Handler
 from ..engine.suspension import can_suspend
@@ -19,11 +21,21 @@ from ..jobs.attempt import Attempt
 from ..values import clock
 from ..values.errors import DatabaseUnavailable, Snooze
 from ..values.failure import Failure
-from ..values.rows import Job
-from .core import Runtime
+from ..values.lease import Lease
+from ..values.rows import Job, Task
+from ..values.spending import TASK_IDS, BudgetRefusal
+from . import payers
+from .core import Runtime, Unit
 from .current import Current
 
 log = logging.getLogger("queuety")
+
+_WAIT_SECONDS = 1
+_POSTPONE_SECONDS = 60
+
+
+class Postponed(Snooze):
+    """A hook does not fit its budget. Raising that makes its task due at once."""
 
 
 class Subject(NamedTuple):
@@ -39,28 +51,71 @@ class Subject(NamedTuple):
     machine_id: int | None = None
     queue: str = "default"
     trace_parent: Any = None
+    charge_to: str | None = None
 
 
 def call(
     runtime: Runtime, hook: Handler, subject: Subject, *args: Any, encode: Callable[[Any], Any] | None = None
 ) -> Result:
-    timeout = hook.options.timeout or runtime.settings.max_execution_time or math.inf
-    own = Call.of(hook, *args, encode=encode)._replace(keeps_traceback=True)
-    work = partial(invoke, own, runtime.registry, _CurrentHook(runtime, hook, subject), timeout, subject.trace_parent)
-    if clock.on_delay.get(None) or can_suspend():  # In a worker, or on an event loop.
-        return call_off_loop(_on_own_thread, work)
-    with interruptible():
-        return work()
+    """For a hook whose answer is awaited, so that one which does not fit its budget fails."""
+    result = _call(runtime, Call.of(hook, *args, encode=encode), hook, subject)
+    if result.failure and isinstance(result.failure.error, DoesNotFit):
+        return Result(failure=Failure.of(accounts.error(*result.failure.error.shortfall[1:])))
+    return result
 
 
-def call_once(runtime: Runtime, hook: Handler, subject: Subject, *args: Any) -> Failure | None:
-    """For a task. A hook's error is only logged, unless it snoozed or the database let it down: then it runs again."""
-    failure = call(runtime, hook, subject, *args).failure
+def call_once(runtime: Runtime, task: Task, hook: Handler, subject: Subject, *args: Any) -> Failure | None:
+    """A hook's error is only logged. Its task runs again if it snoozed, did not fit, or the database let it down."""
+    failure = _call(runtime, Call.of(hook, *args), hook, subject).failure
+    if failure and isinstance(failure.error, DoesNotFit):
+        action, account, lacking, need = failure.error.shortfall
+        if action is accounts.OnShortfall.WAIT:
+            raise Snooze(_WAIT_SECONDS)
+        until = accounts.next_review(clock.now())
+        refusal = BudgetRefusal(TASK_IDS + task.id, subject.workflow_id, account.key, lacking, need, until)
+        runtime.transact(lambda unit: unit.accounts.refusals.append(refusal))
+        runtime.registry.warned.warn(f"The hook {hook.name} of {subject.label} waits. {failure.message}")
+        raise Postponed(_POSTPONE_SECONDS)
     if failure and isinstance(failure.error, (DatabaseUnavailable, Snooze)):
         raise failure.error
     if failure:
         log.error("The hook %s of %s failed", hook.name, subject.label, exc_info=failure.error)
     return failure
+
+
+def _call(runtime: Runtime, own: Call, hook: Handler, subject: Subject) -> Result:
+    attempt = _attempt(runtime, hook, subject)
+    current = _CurrentHook(runtime, attempt, hook, subject)
+    own = (current._spender.metered(own) if attempt.payers and hook.reserve else own)._replace(keeps_traceback=True)
+    timeout = hook.options.timeout or runtime.settings.max_execution_time or math.inf
+    work = partial(invoke, own, runtime.registry, current, timeout, subject.trace_parent)
+    renew = partial(runtime.transact, lambda unit: unit.accounts.renew(attempt.meters))
+    with runtime.keeper.keeping(renew) if hook.reserve else nullcontext():
+        if clock.on_delay.get(None) or can_suspend():  # In a worker, or on an event loop.
+            result = call_off_loop(_on_own_thread, work)
+        else:
+            with interruptible():
+                result = work()
+
+    def settle(unit: Unit) -> None:
+        mistakes.keep(unit.runs.lock(subject.workflow_id), attempt.mistakes)
+        current._spender.settle(unit, result)
+
+    if any(each.accounts for each in attempt.meters):
+        runtime.transact(settle)
+    return result
+
+
+def _attempt(runtime: Runtime, hook: Handler, subject: Subject) -> Attempt:
+    """One that has no row, and that is charged to what the subject is."""
+    ids = subject.workflow_id, None, subject.batch_id
+    job = Job(subject.job_id, subject.queue, hook.name, 1, 1, *ids, None, None, 0, "[]", None)
+    attempt: Attempt = Attempt(runtime.context(), job)
+    attempt.lease, attempt.label = Lease.new(shared=False), hook.name
+    attempt.payers = tuple(map(accounts.of_budget, filter(None, {hook.options.charge_to, subject.charge_to})))
+    if (run_id := subject.workflow_id) and (hook.reserve or attempt.payers):
+        runtime.read(lambda unit: payers.attach(unit, [attempt], unit.runs.peek([run_id])))
+    return attempt
 
 
 def _on_own_thread(work: Callable[[], Result]) -> Result:
@@ -81,11 +136,9 @@ def _on_own_thread(work: Callable[[], Result]) -> Result:
 
 
 class _CurrentHook(Current):
-    def __init__(self, runtime: Runtime, hook: Handler, subject: Subject) -> None:
-        ids = subject.workflow_id, None, subject.batch_id
-        job = Job(subject.job_id, subject.queue, hook.name, 1, 1, *ids, None, None, 0, "[]", None)
-        super().__init__(runtime, Attempt(runtime.context(), job), hook)
-        self._subject = subject
+    def __init__(self, runtime: Runtime, attempt: Attempt, hook: Handler, subject: Subject) -> None:
+        super().__init__(runtime, attempt, hook)
+        self._subject, self._spender.is_leased = subject, False
 
     @property
     def machine_id(self) -> int | None:

@@ -23,6 +23,9 @@ from .core import Runtime, Unit
 class Spender:
     """One call's way to its accounts."""
 
+    is_leased = True
+    """False for a hook that has no job."""
+
     def __init__(self, runtime: Runtime, attempt: Attempt, handler: Handler | None, step: str | None) -> None:
         """`step` is what its run's status lists the spending under."""
         self._runtime, self._attempt, self._handler, self._step = runtime, attempt, handler, step
@@ -95,18 +98,18 @@ class Spender:
         if suspects := [each for each in meter.accounts if each.key in overdrawn]:
             found = self._runtime.read(lambda unit: unit.accounts.peek(suspects)).values()
             overdrawn.difference_update([each.key for each in found if not accounts.is_overdrawn(each)])
-            if any(accounts.lacking(each, need, each.spent) for each in found):
-                raise DoesNotFit(need)
+            if lack := accounts.shortfall([each._replace(reserved={}) for each in found], need):
+                raise DoesNotFit(lack)
 
     def _reserve(self, reserve: Amounts | None, unit: Unit) -> Meter:
         attempt, wanted = self._attempt, self._attempt.accounts(self._step)
-        if not leases.still_held(unit.tx, [attempt]):
+        if self.is_leased and not leases.still_held(unit.tx, [attempt]):
             raise leases.LeaseLost
         unit.accounts.lock(wanted)
         found = unit.accounts.current(wanted)
-        need = accounts.need_of(reserve, attempt.job.cost_units, found)
-        if accounts.shortfall(found, need):
-            raise DoesNotFit(need)
+        need = accounts.need_of(reserve, 0 if attempt.continuation else attempt.job.cost_units, found)
+        if lack := accounts.shortfall(found, need):
+            raise DoesNotFit(lack)
         meter = Meter(found, need.amounts)
         unit.accounts.hold(found, need.amounts)
         unit.accounts.add_reservation(meter, attempt.job.id, attempt.lease.token)
@@ -163,7 +166,7 @@ def watch(unit: Unit, attempt: Attempt) -> None:
 
 
 def _close(unit: Unit, meter: Meter, result: Result | None) -> None:
-    is_cut_short = result is None or bool(result.failure and isinstance(result.failure.error, JobTimeout))
+    is_cut_short = result is None or bool(result.failure and isinstance(result.failure.error, (JobTimeout, Interrupted)))
     total = meter.close(is_cut_short=is_cut_short)
     if (excess := amounts.above(total, meter.covered)) or meter.id:
         unit.accounts.report(meter, total, is_last=True, excess=excess)

@@ -16,6 +16,8 @@ Period = Literal["day", "month"]
 COST_UNITS = "cost_units"
 """The one unit that needs no `reserve`, since every job declares it."""
 CAP_KEYS = ("max_spend", "on_exhausted", "charge_to")
+TASK_IDS = 2**62
+"""Added to a task's id in a refusal, so that it is no job's."""
 
 
 class Caps(NamedTuple):
@@ -124,16 +126,20 @@ class Reservation(NamedTuple):
     """What the call has reported so far."""
 
 
-class Refusal(NamedTuple):
-    """A job that an account had no room for."""
+class BudgetRefusal(NamedTuple):
+    """A job, or the hook of a task, that an account had no room for."""
 
-    job_id: int
+    id: int
     workflow_id: int | None
     account: str
     unit: str
     need: Need
     until: datetime | None
-    """When the job is due again. None if it has failed its run instead."""
+    """When it is due again. None if it has failed its run instead."""
+
+    @property
+    def is_hook(self) -> bool:
+        return self.id > TASK_IDS
 
 
 class Spend(NamedTuple):

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from .. import store
 from ..compat import payloads
 from ..engine import accounts
-from ..engine.accounts import Decision, Shortfall
-from ..engine.meter import Entry, Meter
+from ..engine.accounts import OnShortfall, Shortfall
+from ..engine.meter import AccountChange, Meter
 from ..jobs.attempt import Attempt
 from ..runtime.core import Unit
 from ..store.claims import Exclusion
-from ..values.spending import COST_UNITS, Account, AccountKind, Need, Refusal
+from ..values.spending import COST_UNITS, Account, AccountKind, Need, BudgetRefusal
 
 log = logging.getLogger("queuety")
 
@@ -53,7 +53,7 @@ class BudgetAdmission:
         found = unit.accounts.peek(each for request in self._waiting.values() for each in request.accounts)
         for exclusion, (wanted, need, _) in list(self._waiting.items()):
             lack = accounts.shortfall([found[each.key] for each in wanted], need)
-            if lack is None or lack.decision is not Decision.WAIT:
+            if lack is None or lack.action is not OnShortfall.WAIT:
                 del self._waiting[exclusion]
             if lack is None:
                 found |= {each.key: accounts.reserve(found[each.key], need.amounts) for each in wanted}
@@ -78,7 +78,7 @@ class BudgetAdmission:
         refused_before = len(unit.accounts.refusals)
         admitted = [each for each in attempts if each not in limited or self._admit(unit, each, limited[each], behind)]
         # Written at once, so that this claim does not find them again.
-        if postponed := [each.job_id for each in unit.accounts.refusals[refused_before:]]:
+        if postponed := [each.id for each in unit.accounts.refusals[refused_before:]]:
             store.jobs.update(unit.tx, postponed, {"available_at": accounts.next_review(unit.now)})
             self.postponed += len(postponed)
         return admitted
@@ -91,7 +91,7 @@ class BudgetAdmission:
         for attempt, requests in self._admitted.items():
             for wanted, need, is_kept in requests:
                 if not (is_kept and attempt in taken):
-                    unit.accounts.enter((each.key for each in wanted), Entry(need.amounts, {}))
+                    unit.accounts.enter((each.key for each in wanted), AccountChange(need.amounts, {}))
                     continue
                 attempt.meters.append(meter := Meter(wanted, need.amounts))
                 unit.accounts.add_reservation(meter, attempt.job.id, attempt.lease.token)
@@ -119,25 +119,23 @@ class BudgetAdmission:
                 unit.accounts.hold(each.accounts, each.need.amounts)
             self._admitted[attempt], attempt.heartbeat = requests, attempt.heartbeat._replace(need=None)
             return True
-        lack, request = max(lacks, key=lambda pair: pair[0].decision)
-        if lack.decision is Decision.POSTPONE and attempt.job.id > 0:
+        lack, request = max(lacks, key=lambda pair: pair[0].action)
+        if lack.action is OnShortfall.POSTPONE and attempt.job.id > 0:
             self._say_why(unit, lack)
             unit.accounts.refusals.append(_refusal(attempt, lack)._replace(until=accounts.next_review(unit.now)))
-        elif lack.decision is Decision.FAIL:
+        elif lack.action is OnShortfall.FAIL:
             behind.add(line)
-            self._failing[attempt], attempt.refusal = lack, accounts.error(lack.account, lack.unit, lack.need)
+            self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
             return True
-        elif lack.decision is Decision.WAIT:
+        elif lack.action is OnShortfall.WAIT:
             behind.add(line)
             self._waiting[line] = request
         return False
 
     def _say_why(self, unit: Unit, lack: Shortfall) -> None:
-        account = lack.account
-        if account.key not in self._logged:
-            self._logged.add(account.key)
-            reason = accounts.describe(account, lack.unit, lack.need), accounts.advice(account, lack.unit)
-            unit.on_commit.append(partial(log.warning, "Work waits. %s %s", *reason))
+        if lack.account.key not in self._logged:
+            self._logged.add(lack.account.key)
+            unit.on_commit.append(partial(log.warning, "Work waits. %s", accounts.explain(*lack[1:])))
 
 
 def _cost_account(attempt: Attempt) -> list[Account]:
@@ -154,8 +152,8 @@ def _requests(attempt: Attempt, cost: Sequence[Account], found: Sequence[Account
     return requests
 
 
-def _refusal(attempt: Attempt, lack: Shortfall) -> Refusal:
-    return Refusal(attempt.job.id, attempt.job.workflow_id, lack.account.key, lack.unit, lack.need, None)
+def _refusal(attempt: Attempt, lack: Shortfall) -> BudgetRefusal:
+    return BudgetRefusal(attempt.job.id, attempt.job.workflow_id, lack.account.key, lack.unit, lack.need, None)
 
 
 def _exclusion(attempt: Attempt) -> Exclusion:

@@ -13,7 +13,7 @@ from ..values.errors import BudgetExceeded, DoNotRetry, InvalidState
 from ..values.failure import Failure
 from ..values.rows import Job
 from ..values.statuses import WorkflowStatus
-from . import ending, hooks, partition
+from . import cap_review, ending, hooks, partition
 from .rules import rules_for
 from .step_job import RunFacts, StepJob
 
@@ -50,10 +50,10 @@ class StepAttempt(StepJob):
         if self.handler and not self.is_obsolete:
             self.apply_partition(self.handler, run)
         self.label = self.step.label
-        if (name := self.step.options.charge_to) and self.is_paid:  # PHP queues the step without it.
+        if name := self.step.options.charge_to:  # PHP queues the step without it.
             self.payers = (accounts.of_budget(name),)
         if "max_transitions" in run.workflow.limits and self.is_paid and not self.is_obsolete:
-            self.refusal = budget.exceeded(run.state)  # It was retried as it was, and would be paid for in vain.
+            self.refusal = budget.exceeded(run.state)  # PHP has retried it as it was, and it would be paid for in vain.
         # A durable function's call was checked when it was queued.
         if "max_cost_units" in run.workflow.limits and not isinstance(self.step, DurableCall):
             has_condition = isinstance(self.step, Repeat) and self.step.condition is not None
@@ -91,6 +91,8 @@ class StepAttempt(StepJob):
         return verdict
 
     def note_failure(self, ctx: Context, owner: RunFacts, result: Result | None, failure: Failure) -> None:
+        if owner and self.is_paid and self.job.cost_units and not isinstance(failure.error, BudgetExceeded):
+            cap_review.note_uncounted(ctx, owner[0], f"the failed attempts of step {self.step.label}")
         if result:
             event = events.failed(self.step, self.job, self.opening, self.trace, result.duration_ms, failure)
             ctx.changes.events.append(event)

@@ -1,12 +1,20 @@
-"""Likely mistakes in the caps of a definition, found when it is dispatched."""
+"""Finds where a run's caps and limits will not do what its user expects: at dispatch, as it goes, and at a retry."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import partial
 
+from ..engine import budget, caps, mistakes
 from ..engine.changes import Context
+from ..engine.run import Run
 from ..jobs.dispatch import is_for_php, php_cannot_reserve
-from ..values.definitions import ChildStep, Parallel, RunWorkflow, Step, Workflow
+from ..values.definitions import ChildStep, Delay, FlowCall, ForEach, Parallel, RunWorkflow, Step, Workflow
 from ..values.options import JobOptions
+from ..values.spending import COST_UNITS
+from .enqueue import resolve
+
+log = logging.getLogger("queuety")
 
 
 def budget_names(ctx: Context, workflow: Workflow) -> Iterator[str]:
@@ -31,6 +39,55 @@ def warnings(ctx: Context, workflow: Workflow, queue: str = "default", *, is_cap
         for handler, options in _calls(step):
             if (is_capped or options.charge_to) and is_for_php(ctx, handler, options.over(defaults).queue):
                 yield php_cannot_reserve(handler)
+        for hook in filter(None, map(ctx.registry.get, step.hooks())):
+            if hook.kind == "hook" and hook.options.charge_to:
+                yield f"{hook.name} is charged as its step is, so its charge_to= is ignored. Use the builder's."
+
+
+def note_uncounted(ctx: Context, run: Run, what: str) -> None:
+    """Never an error, even under `strict`, since the plugin's limit is meant to leave this out."""
+    if (limit := run.workflow.limits.get("max_cost_units")) is None:
+        return
+    if not any(COST_UNITS in each.caps.max_spend for each in (caps.Level.of(run), *caps.above(run))):
+        message = f"max_cost_units does not count {what}. To cap those too, use max_spend(cost_units={limit})."
+        mistakes.keep(run, [message])
+        ctx.on_commit.append(partial(ctx.registry.warned.warn, message, f"Workflow #{run.id}"))
+
+
+def raise_limits(ctx: Context, run: Run, raised: Mapping[str, int]) -> None:
+    """For a retry. Refuses if the limit that has failed the run must do so again, and warns if it may."""
+    if raised:
+        run.state.raise_limits(raised)
+    if (error := budget.exceeded(run.state)) is None:
+        return
+    if error.budget in raised or _must_break_again(ctx, run, error.budget):
+        raise run.refusal(f"It could not go on: {error.budget} must be at least {error.value}.")
+    message = (
+        f"It was retried with {error.budget} still at {error.limit}, and step {run.step.label} had needed "
+        f"{error.value}. Unless it now needs less it will fail again, and the handlers that it calls are paid for "
+        f"again. A retry can raise {error.budget}."
+    )
+    mistakes.keep(run, [message])
+    ctx.on_commit.append(partial(log.warning, "Workflow #%d: %s", run.id, message))
+
+
+def _must_break_again(ctx: Context, run: Run, name: str) -> bool:
+    """Whether nothing that the user's code now returns could keep the step within this limit."""
+    step, limit = run.step, run.workflow.limits[name]
+    if run.is_durable:
+        return False
+    if name == "max_cost_units":
+        costs = [resolve(ctx, handler, options, run.defaults).cost_units for handler, options in _calls(step)]
+        least = min((1 if cost is None else cost for cost in costs), default=0)
+        return run.state.counters.cost_units + least > limit
+    if name == "max_transitions":
+        return run.state.counters.transitions >= limit
+    if not isinstance(step, ForEach):
+        return isinstance(step, (ChildStep, FlowCall, Delay))
+    if name == "max_for_each_items" and len(run.state.list_at(step.items_key)) > limit:
+        return True
+    # Its results are kept, so only a reducer or a failed item runs again.
+    return not (step.reducer or ((items := run.items(step.index)) and items.failed))
 
 
 def _calls(step: Step) -> list[tuple[str, JobOptions]]:

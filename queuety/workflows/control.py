@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 
-from ..engine import budget
 from ..engine.changes import Context
 from ..engine.run import Run
-from ..values.errors import BudgetExceeded, InvalidState
+from ..values.errors import InvalidState
 from ..values.rows import Log
 from ..values.statuses import WorkflowStatus
-from . import ending, hooks
+from . import cap_review, ending, hooks
 
 
 def pause(ctx: Context, run: Run) -> bool:
@@ -41,7 +40,7 @@ def cancel(ctx: Context, run: Run, reason: str | None, needing_hooks: Sequence[R
     ending.cancel(ctx, run, reason)
 
 
-def retry(run: Run, above: Sequence[Run], below: Sequence[Run], raised: Mapping[str, int]) -> Run | None:
+def retry(ctx: Context, run: Run, above: Sequence[Run], below: Sequence[Run], raised: Mapping[str, int]) -> Run | None:
     """Revive a failed run, and return the one whose step must run again, if any.
 
     A parent and the child that failed it go on together. `above` are the failed runs that wait for this one, and
@@ -51,20 +50,18 @@ def retry(run: Run, above: Sequence[Run], below: Sequence[Run], raised: Mapping[
     only_limits = bool(raised) and run.status is WorkflowStatus.WAITING_FOR_SIGNAL and not run.problem
     if not only_limits and (obstacle := obstacle_to_retry(run)):
         raise run.refusal(obstacle)
-    try:
-        budget.raise_limits(run.state, raised)
-    except BudgetExceeded as error:
-        raise run.refusal(f"It could not go on: {error.budget} must be at least {error.value}.") from None
+    cap_review.raise_limits(ctx, run, raised)
     if only_limits:
         return None
     lines = (above, [run, *below])
     revived = [each for line in lines for each in takewhile(lambda one: not obstacle_to_retry(one), line)]
     for each in revived:
+        if each is not run:
+            cap_review.raise_limits(ctx, each, {})
         each.set(status=WorkflowStatus.RUNNING, failed_at=None, error_message=None)
         each.state.set_wait(None)
-        each.state.set_note("expired", None)
-        each.state.set_note("ended_by", None)
-        each.state.set_note("hooks_done", None)
+        for note in ("exceeded", "expired", "ended_by", "hooks_done"):
+            each.state.set_note(note, None)
     return revived[-1]
 
 

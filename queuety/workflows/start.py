@@ -13,7 +13,7 @@ from ..values.definitions import MAX_NESTING, ChildStep, ForEach, RunWorkflow, S
 from ..values.errors import InvalidArgument
 from ..values.options import JobOptions
 from ..values.rows import WorkflowRow
-from . import partition, php_reach
+from . import cap_review, partition, php_reach
 from .enqueue import check_lengths
 from .rules import rules_for
 
@@ -65,6 +65,8 @@ def new_run(ctx: Context, name: str, state: State, *, starter: Run | None = None
     run = Run(WorkflowRow(0, name[: limits.NAME], "running", 0, len(state.workflow.steps), None, None, ""), state)
     if starter:
         caps.inherit(run, starter)
+    if starter and "max_cost_units" not in run.workflow.limits:
+        cap_review.note_uncounted(ctx, starter, f"the runs that step {starter.step.label} starts")
     if starter and is_child:
         run.parent_id, run.parent_step = starter.id, starter.current_step
     partition.assign(ctx, run, starter)

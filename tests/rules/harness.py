@@ -112,7 +112,7 @@ class Harness:
 
     def retry(self, **raised):
         def rule(ctx):
-            if run := control.retry(self.run, [], [], raised):
+            if run := control.retry(ctx, self.run, [], [], raised):
                 self.rules.retry(ctx, run, Facts())
 
         self.apply(rule)

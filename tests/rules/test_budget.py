@@ -96,11 +96,11 @@ def test_results_too_large_for_the_state_fail_the_run_and_are_kept_for_a_retry(r
 def test_a_retry_can_raise_each_limit(rules, limit, low, enough):
     group = StartWorkflows(items_key="xs", workflow=workflow(Delay()))
     rules.start(each(), group, "a", state={"xs": [1, 2]}, limits={limit: low})
-    for raised in ({}, {limit: enough}):
-        rules.work_all()
-        assert limit in rules.error and budget.exceeded(rules.run.state).budget == limit
+    rules.work_all()
+    assert limit in rules.error and budget.exceeded(rules.run.state).budget == limit
+    for too_low in ({}, {limit: low}):
         with pytest.raises(InvalidState, match=f"{limit} must be at least"):
-            rules.retry(**{limit: low})
-        rules.retry(**raised)
+            rules.retry(**too_low)
+    rules.retry(**{limit: enough})
     rules.work_all()
     assert (rules.run.status, rules.run.state.counters, rules.calls.count("item")) == ("completed", (3, 3, 2), 2)

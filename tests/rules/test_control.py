@@ -130,16 +130,16 @@ def relative(run_id, status="failed"):
     return Run(WorkflowRow(run_id, "w", status, 0, 1, None, None, ""), State.new(workflow("a"), {}))
 
 
-def test_a_retry_revives_the_failed_relatives_and_runs_the_lowest_again():
+def test_a_retry_revives_the_failed_relatives_and_runs_the_lowest_again(rules):
     run, above, below = relative(3), [relative(2), relative(1)], [relative(4), relative(5)]
-    assert control.retry(run, above, below, {}) is below[-1]
+    assert control.retry(rules.ctx, run, above, below, {}) is below[-1]
     assert {each.status for each in (run, *above, *below)} == {"running"}
 
 
-def test_a_retry_stops_at_a_relative_that_cannot_go_on():
+def test_a_retry_stops_at_a_relative_that_cannot_go_on(rules):
     run, above, below = relative(3), [relative(2, "cancelled"), relative(1)], [relative(4), relative(5)]
     below[0].state.set_compensated("failure")
-    assert control.retry(run, above, below, {}) is run
+    assert control.retry(rules.ctx, run, above, below, {}) is run
     assert [each.status for each in (*above, *below)] == ["cancelled", "failed", "failed", "failed"]
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from freezegun import freeze_time
 
-from queuety import InvalidArgument, InvalidState, JobTimeout, current
+from queuety import InvalidArgument, InvalidState, JobTimeout, Settings, current
 from tests.spending.conftest import usd
 
 sqlite = pytest.mark.databases("sqlite")
@@ -188,10 +188,86 @@ def test_an_item_that_lost_the_race_is_charged_when_it_ends(app, shop):
 @sqlite
 def test_a_step_that_max_transitions_refused_is_not_paid_for_again_in_vain(app, shop):
     run = shop.run(app.workflow("w").max_transitions(1).then(shop.step).then(shop.step))
-    with pytest.raises(InvalidState, match="max_transitions must be at least 2"):
-        shop.again(run, max_transitions=1)
-    assert (shop.again(run).exceeded, len(shop.paid)) == ("max_transitions", 2)
-    assert shop.again(run, max_transitions=2).status == "completed"
+    for limits in ({}, {"max_transitions": 1}, {"max_cost_units": 9}):
+        with pytest.raises(InvalidState, match="max_transitions must be at least 2"):
+            shop.again(run, **limits)
+    assert (shop.again(run, max_transitions=2).status, len(shop.paid)) == ("completed", 3)
+
+
+@sqlite
+@pytest.mark.parametrize("limit", ["max_state_bytes", "max_for_each_items"])
+def test_a_bare_retry_of_a_handler_that_may_now_return_less_is_accepted_with_a_warning(app, shop, caplog, limit):
+    app.configure(settings=Settings(strict=True))
+    sizes = [99, 0]
+    plan = app.step(name="plan")(lambda state: {"xs": [1] * sizes.pop(0)})
+    builder = getattr(app.workflow("w"), limit)(20).then(plan).wait_for_signal("go")
+    run = shop.run(builder if "bytes" in limit else app.workflow("w").max_for_each_items(20).then(plan).for_each("xs", shop.item))
+    assert run.exceeded == limit
+    run = shop.again(run)
+    assert (run.error, sizes) == (None, [])
+    assert f"retried with {limit} still at 20" in run.warnings[0] and run.warnings[0] in caplog.text
+
+
+@sqlite
+def test_a_bare_retry_is_refused_where_the_result_that_broke_the_limit_is_kept(app, shop):
+    big = app.step(name="big")(lambda state: {"text": "x" * 99})
+    run = shop.run(app.workflow("w").max_state_bytes(50).run_workflow("child", app.workflow("child").then(big)))
+    with pytest.raises(InvalidState, match="max_state_bytes must be at least 110"):
+        shop.again(run)
+
+
+@sqlite
+@pytest.mark.parametrize("is_capped", [False, True])
+def test_what_max_cost_units_leaves_out_is_warned_of_and_is_no_error(app, shop, is_capped):
+    app.configure(settings=Settings(strict=True))
+    failing = app.item(name="failing", max_attempts=1)(lambda state, item: 1 / 0)
+    builder = app.workflow("w").max_cost_units(9).for_each("xs", failing, mode="settled", name="fan")
+    builder = builder.run_workflow("sub", app.workflow("child").delay(0))
+    run = shop.run(builder.max_spend(cost_units=9) if is_capped else builder, xs=[1, 2])
+    uncounted = [] if is_capped else ["the failed attempts of step fan", "the runs that step sub starts"]
+    advice = "To cap those too, use max_spend(cost_units=9)."
+    assert run.status == "completed"
+    assert run.warnings == [f"max_cost_units does not count {each}. {advice}" for each in uncounted]
+
+
+@pytest.mark.parametrize("kind", ["run_workflow", "durable", "own cap"])
+def test_a_deadline_that_passes_while_a_run_asks_repeats_no_finished_work(app, shop, kind):
+    cap = {"usd": "0.1", "on_exhausted": "ask"}
+    leaf = app.workflow("leaf").then(shop.step).then(shop.step)
+    middle = app.workflow("middle").run_workflow("leaf", leaf.max_spend(**cap) if kind == "own cap" else leaf)
+    builder = app.workflow("w").must_complete_within(hours=1).run_workflow("middle", middle)
+    if kind == "durable":
+        inner = app.durable(name="inner")(lambda run: [run.call(shop.job), run.call(shop.job)])
+        options = {"max_spend": {"usd": "0.1"}, "on_exhausted": "ask", "must_complete_within": 3600}
+        builder = SimpleNamespace(dispatch=lambda _: outer.dispatch())
+        outer = app.durable(name="outer", **options)(lambda run: run.call(inner))
+    with freeze_time("2030-01-01") as clock:
+        run = shop.run(builder.max_spend(**cap) if kind == "run_workflow" else builder)
+        clock.tick(3601)
+        app.flush()
+        assert "deadline" in app.workflow_status(run.workflow_id).error
+        if kind == "own cap":
+            app.workflows.retry(run.workflow_id + 2, max_spend={"usd": 1})
+        run = shop.again(run, max_spend=None if kind == "own cap" else {"usd": 1})
+    assert (run.status, len(shop.paid)) == ("completed", 2)
+
+
+@sqlite
+@pytest.mark.parametrize("asks", [False, True])
+def test_children_are_cancelled_at_a_deadline_if_none_asks_and_otherwise_with_their_parent(app, shop, asks):
+    child = app.workflow("child").then(shop.step).wait_for_signal("go").then(shop.step)
+    builder = app.workflow("w").max_spend(usd="0.1", on_exhausted="ask").must_complete_within(hours=1)
+    with freeze_time("2030-01-01") as clock:
+        run_id = shop.run(builder.run_workflow("child", child)).workflow_id
+        if asks:
+            app.signal(run_id + 1, "go")
+            app.flush()
+        clock.tick(3601)
+        app.flush()
+        if asks:
+            assert "--max-spend" in app.workflow_status(run_id).explanation
+            app.workflows.cancel(run_id)
+    assert app.workflow_status(run_id + 1).status == "cancelled"
 
 
 @sqlite
@@ -269,6 +345,18 @@ def test_a_call_that_times_out_is_charged_its_whole_reservation(app, shop):
     def ask(state):
         current().spend(usd="0.25")
         raise JobTimeout
+
+    assert usd(shop.run(app.workflow("w").max_spend(usd=2).then(ask))) == (2, 1, 0)
+
+
+@sqlite
+def test_a_stream_that_a_cancel_stops_is_charged_its_whole_reservation(app, shop):
+    @app.step(reserve={"usd": 1})
+    def ask(state):
+        current().spend(usd="0.25")
+        app.workflows.cancel(current().workflow_id)
+        yield "paid for, and not yet reported"
+        current().spend(usd="0.5")
 
     assert usd(shop.run(app.workflow("w").max_spend(usd=2).then(ask))) == (2, 1, 0)
 

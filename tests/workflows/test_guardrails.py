@@ -236,8 +236,8 @@ def test_a_retry_can_raise_each_limit(kit, budget, low, enough):
     builder = getattr(kit.flow(), budget)(low).for_each("xs", kit.item(), "out")
     run = kit.run(builder.start_workflows("xs", kit.flow().delay(0)).then(kit.step("end")), {"xs": [1, 2]})
     assert_stopped(kit, run, budget, run.current_step)
-    kit.app.workflows.retry(run.workflow_id)
-    assert_stopped(kit, kit.work(run.workflow_id), budget, run.current_step)
+    with pytest.raises(InvalidState, match=f"{budget} must be at least"):
+        kit.app.workflows.retry(run.workflow_id)
     kit.app.workflows.retry(run.workflow_id, **{budget: enough})
     run = kit.work(run.workflow_id)
     assert (run.status, run.error, run.budget[budget]) == ("completed", None, enough)

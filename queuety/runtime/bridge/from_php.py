@@ -53,7 +53,7 @@ def _call(runtime: Runtime, task: Task, hook: Handler, asked: dict[str, Any]) ->
     subject = Subject("a call from PHP", task.id)
     arguments = [as_map(each) if isinstance(each, list) else each for each in asked["arguments"]]
     if "wants" not in asked:
-        call_once(runtime, hook, subject, *arguments)
+        call_once(runtime, task, hook, subject, *arguments)
         return {}
     result = call(runtime, hook, subject, *arguments, encode=_ENCODERS[asked["wants"]])
     return {"error": result.failure.message} if result.failure else {"result": result.output}
@@ -85,7 +85,7 @@ def _call_for_run(runtime: Runtime, task: Task, cause: str, last: str) -> list[s
     for owed, subject in runtime.read(look):
         if (hook := runtime.registry.get(owed.hook.name)) and owed.mark not in called_before:
             subject = subject._replace(occasion=(task.id, owed.mark))
-            failure = call_once(runtime, hook, subject, owed.state, owed.hook.arguments())
+            failure = call_once(runtime, task, hook, subject, owed.state, owed.hook.arguments())
             runtime.transact(partial(_mark_done, run_id=task.subject, owed=owed, failure=failure))
             marks.append(owed.mark)
     return marks

@@ -53,14 +53,16 @@ def run_failed(runtime: Runtime, task: Task) -> None:
             payload = payloads.read(job.payload)
             payloads.pop_chain_catch(payload.values)
             payload.values.pop(turns.KEY, None)
-            subject = Subject(f"job #{job.id}", task.id, job.id, queue=job.queue, trace_parent=payload.trace)
-            call_once(runtime, hook, subject, payload.values, *json.loads(task.payload))
+            budget = payload.options.charge_to or (handler and handler.options.charge_to)
+            subject = Subject(f"job #{job.id}", task.id, job.id, job.workflow_id, queue=job.queue)
+            subject = subject._replace(trace_parent=payload.trace, charge_to=budget)
+            call_once(runtime, task, hook, subject, payload.values, *json.loads(task.payload))
 
 
 def run_chain_catch(runtime: Runtime, task: Task) -> None:
     (error,), subject = json.loads(task.payload), Subject(f"job #{task.subject}", task.id, task.subject or 0)
     if hook := runtime.registry.get(task.needs[0]):
-        call_once(runtime, hook, subject, task.subject, error)
+        call_once(runtime, task, hook, subject, task.subject, error)
     else:
         relay.ask(runtime, task.needs[0], subject.label, {"job_id": task.subject, "error": error})
 
@@ -76,7 +78,7 @@ def run_callbacks(runtime: Runtime, task: Task) -> None:
 
 
 def call_callback(runtime: Runtime, hook: Handler, task: Task, callback: str, batch: Batch) -> None:
-    call_once(runtime, hook, Subject(f"batch #{batch.id}", (task.id, callback), batch_id=batch.id), batch)
+    call_once(runtime, task, hook, Subject(f"batch #{batch.id}", (task.id, callback), batch_id=batch.id), batch)
 
 
 def _next_callback(unit: Unit, task: Task, done: str | None) -> tuple[str, Batch] | None:

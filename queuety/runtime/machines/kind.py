@@ -48,6 +48,7 @@ class ActionKind(JobKind[ActionAttempt]):
     def run(self, runtime: Runtime, attempt: ActionAttempt) -> Result:
         job, machine_id = attempt.job, attempt.machine_id
         subject = Subject(f"machine #{machine_id}", job.id, job.id, machine_id=machine_id, queue=job.queue)
+        subject = subject._replace(charge_to=next((each.name for each in attempt.payers), None))
         return attempt.with_transition(super().run(runtime, attempt), partial(call_guard, runtime, subject))
 
 

@@ -56,7 +56,7 @@ def cancel(
     """`action` is recorded in place of the cancellation, if that follows from it."""
     run = unit.runs.require(workflow_id)
     unit.changes.writes.append(action or _action(unit, run, "cancelled", by))
-    control.cancel(unit.ctx, run, reason, [] if force else [run, *_descendants(unit, run)])
+    control.cancel(unit.ctx, run, reason, [] if force else [run, *descendants(unit, run)])
     raising.stop_asking(unit, run)
 
 
@@ -68,18 +68,19 @@ def retry(
     others = {each: _failed_relatives(unit, each)[1] for each in raising.failed_by_cap(unit, workflow_id)}
     unit.runs.lock_all(chain(above, [workflow_id], below, others, *others.values()))
     run = unit.runs.require(workflow_id)
-    raising.raise_cap(unit, run, max_spend or {}, [workflow_id, *below])
+    is_revived = bool(raised) or not (max_spend and control.obstacle_to_retry(run))
+    raising.raise_cap(unit, run, max_spend or {}, [workflow_id, *below], is_revived=is_revived)
     unit.changes.writes.append(_action(unit, run, "retried", by))
     for other in filter(None, map(unit.runs.lock, sorted(others, reverse=True))):
         with suppress(InvalidState):  # It may have been compensated.
             _revive(unit, other, [], others[other.id], {})
-    if run.status is WorkflowStatus.FAILED or raised or not max_spend:
+    if is_revived:
         _revive(unit, run, above, below, raised)
 
 
 def _revive(unit: Unit, run: Run, above: list[int], below: list[int], raised: Mapping[str, int]) -> None:
     parents, children = ([each for each in map(unit.runs.lock, ids) if each] for ids in (above, below))
-    if lowest := control.retry(run, parents, children, raised):
+    if lowest := control.retry(unit.ctx, run, parents, children, raised):
         _renew_deadlines(unit, [*parents, run, *children])
         rules_for(lowest.step).retry(unit.ctx, lowest, facts.read(unit.runs, lowest))
 
@@ -137,7 +138,7 @@ def _failed_relatives(unit: Unit, workflow_id: int) -> tuple[list[int], list[int
     return above[1:], below[1:]
 
 
-def _descendants(unit: Unit, run: Run) -> list[Run]:
+def descendants(unit: Unit, run: Run) -> list[Run]:
     found: list[Run] = []
     ids = store.workflows.active_children(unit.tx, run.id)
     while ids:

@@ -25,7 +25,7 @@ def explain(unit: Unit, run: Run, facts: Facts) -> str | None:
 
 def _cause(unit: Unit, run: Run, facts: Facts) -> str | None:
     if run.status.finished:
-        return _hooks_owed(unit, run)
+        return _hooks_owed(unit, run) or (spend.why_waiting(unit, run) if run.workflow.caps.asks else None)
     if run.status is WorkflowStatus.PAUSED:
         return f"It is paused. Go on with `queuety workflow resume {run.id}`."
     if partition.is_held_back(run):
@@ -65,6 +65,8 @@ def _hooks_owed(unit: Unit, run: Run) -> str | None:
     names = hooks.names(hooks.owed(unit.ctx, run, cause)) if cause else ()
     if not names:
         return None
+    if reason := spend.why_waiting(unit, run):
+        return f"It still owes {', '.join(names)}. {reason}"
     languages = Languages(unit)
     if php := next(filter(languages.is_php, names), None):
         return f"It still owes {', '.join(names)}. {languages.advice_for_hook(php)}"

@@ -9,11 +9,12 @@ from ...engine import accounts, caps
 from ...engine.caps import Level
 from ...engine.run import Run
 from ...values.amounts import ZERO
-from ...values.spending import Account, Refusal, Spend
+from ...values.spending import Account, BudgetRefusal, Spend
 from .. import payers
 from ..core import Unit
 
 MOST_CHILDREN = 1000
+_SAMPLE = 50
 
 Figures = dict[str, Spend]
 """By unit."""
@@ -68,20 +69,19 @@ def parts(unit: Unit, run: Run, total: Figures) -> Spending:
 
 
 def why_waiting(unit: Unit, run: Run) -> str | None:
-    """If a budget has postponed one of the run's jobs, or its own cap a job below it."""
-    refusals = store.refusals.of_runs(unit.tx, [run.id], 1)
+    """If a budget has postponed one of the run's jobs or hooks, or its own cap a job below it."""
+    refusals = store.refusals.of_runs(unit.tx, [run.id], _SAMPLE)
     if not refusals and run.workflow.caps.asks:
         refusals = store.refusals.by_accounts(unit.tx, [accounts.run_key(run.id)], 1)
     return next((explain(unit, each) for each in refusals if each.until), None)
 
 
-def explain(unit: Unit, refusal: Refusal) -> str:
+def explain(unit: Unit, refusal: BudgetRefusal) -> str:
     account = store.accounts.find(unit.tx, [refusal.account])[refusal.account]
     if account.is_set and refusal.unit not in account.limits:
         return "It is due, now that its budget has changed."
     renewal = None if accounts.lacking(account, refusal.need, {}) else accounts.renewal(account, unit.now)
-    later = f" It renews at {renewal} UTC." if renewal else ""
-    return f"{accounts.describe(account, refusal.unit, refusal.need)}{later} {accounts.advice(account, refusal.unit)}"
+    return accounts.explain(account, refusal.unit, refusal.need, renewal)
 
 
 def _reports(unit: Unit, found: Collection[Account]) -> dict[str, Figures]:

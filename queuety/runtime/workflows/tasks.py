@@ -4,6 +4,7 @@ from functools import partial
 
 from ... import store
 from ...durable import children
+from ...engine import accounts
 from ...engine.changes import AwaitRuns, DeleteTask
 from ...engine.middleware import TRACE_KEY
 from ...engine.run import Run
@@ -13,10 +14,11 @@ from ...values.failure import Failure
 from ...values.rows import Task
 from ...values.statuses import WorkflowStatus
 from ...workflows import ending, hooks
+from ...workflows.control import obstacle_to_retry
 from ...workflows.steps.wait import parked_at
-from .. import facts, relay
+from .. import facts, payers, relay
 from ..core import Runtime, Unit, report_missing_hooks
-from ..hooks import Subject, call_once
+from ..hooks import Postponed, Subject, call_once
 from ..tasks import Later
 from . import control
 
@@ -24,15 +26,24 @@ Called = tuple[hooks.Owed, Failure | None]
 
 
 def run_hooks(runtime: Runtime, task: Task) -> Later | None:
-    """Call what an ended run owes: its compensations, and its cancel or deadline hook."""
+    """Call what an ended run owes: its compensations, and its cancel or deadline hook.
+
+    Behind one that does not fit its budget, only those that reserve nothing are called.
+    """
     called: Called | None = None
-    while found := runtime.transact(partial(_still_owed, task=task, called=called)):
+    postponed: Postponed | None = None
+    while found := runtime.transact(partial(_still_owed, task=task, called=called, only_free=bool(postponed))):
         pending, owed, subject = found
+        if owed is None and postponed:
+            raise postponed
         if owed is None:
             task = task._replace(needs=hooks.names(pending))
             report_missing_hooks(task)
             return Later(task)
-        called = owed, _call(runtime, owed, subject._replace(occasion=(task.id, owed.mark)))
+        try:
+            called = owed, _call(runtime, task, owed, subject._replace(occasion=(task.id, owed.mark)))
+        except Postponed as error:
+            called, postponed = None, error
     return None
 
 
@@ -40,24 +51,29 @@ def subject_of(run: Run) -> Subject:
     return Subject(f"workflow #{run.id}", workflow_id=run.id, queue=run.queue, trace_parent=run.state.note(TRACE_KEY))
 
 
-def _call(runtime: Runtime, owed: hooks.Owed, subject: Subject) -> Failure | None:
+def _call(runtime: Runtime, task: Task, owed: hooks.Owed, subject: Subject) -> Failure | None:
     name, payload = owed.hook.name, owed.hook.arguments()
     if handler := runtime.registry.get(name):
-        return call_once(runtime, handler, subject, owed.state, payload)
+        return call_once(runtime, task, handler, subject, owed.state, payload)
     arguments = [owed.state, payload] if payload else [owed.state]
     return relay.ask(runtime, name, f"{subject.label} ({owed.mark})", {"arguments": arguments})
 
 
 def _still_owed(
-    unit: Unit, task: Task, called: Called | None
+    unit: Unit, task: Task, called: Called | None, only_free: bool
 ) -> tuple[list[hooks.Owed], hooks.Owed | None, Subject] | None:
     """All that is owed, and the first of it that this process can call."""
+
+    def can_call(owed: hooks.Owed) -> bool:
+        handler = unit.registry.get(owed.hook.name)
+        return unit.ctx.can_call(owed.hook.name) and not (only_free and handler and handler.reserve)
+
     run = unit.runs.lock(task.subject)
     if run and run.status.finished:
         if called:
             hooks.mark_done(unit.ctx, run, *called)
         if pending := hooks.settle(unit.ctx, run, run.state.note("ended_by")):
-            return pending, next((each for each in pending if unit.ctx.can_call(each.hook.name)), None), subject_of(run)
+            return pending, next(filter(can_call, pending), None), subject_of(run)
     # Under the run's lock, so that no other commit counts on this task in vain.
     unit.changes.writes.append(DeleteTask(task.id))
     return None
@@ -90,10 +106,20 @@ def _reconsider(unit: Unit, waiter_id: int, *, has_news: bool = False, error: st
 
 def cancel_child(runtime: Runtime, task: Task) -> None:
     def cancel(unit: Unit) -> None:
-        if (child := unit.runs.lock(task.subject)) and not child.status.finished:
+        if (child := unit.runs.lock(task.subject)) and not child.status.finished and not _is_kept(unit, child):
             ending.cancel_as_child(unit.ctx, child)
 
     runtime.transact(cancel)
+
+
+def _is_kept(unit: Unit, child: Run) -> bool:
+    """A child that waits for a person to raise a cap outlasts its parent's failure, so that a retry goes on with it."""
+    parent = unit.runs.get(child.parent_id)
+    if parent is None or obstacle_to_retry(parent):
+        return False
+    runs = [child, *control.descendants(unit, child)]
+    keys = {accounts.run_key(each.run_id) for run in runs for each in payers.levels(unit, run) if each.caps.asks}
+    return bool(keys and store.refusals.by_accounts(unit.tx, keys, 1))
 
 
 def retry_child(runtime: Runtime, task: Task) -> None:
