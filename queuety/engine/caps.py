@@ -8,7 +8,7 @@ from ..compat.arrays import as_map
 from ..values import amounts
 from ..values.amounts import Amounts
 from ..values.definitions import ChildStep, StartWorkflows, Workflow
-from ..values.spending import Account, AccountKind, Caps, BudgetRefusal
+from ..values.spending import Account, AccountKind, BudgetRefusal, Caps
 from . import accounts
 from .run import Run
 

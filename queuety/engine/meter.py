@@ -1,9 +1,7 @@
 """What one call has reserved and reported, and what that comes to."""
 
-import secrets
 import threading
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ..values import amounts
 from ..values.amounts import Amounts
@@ -19,23 +17,15 @@ class DoesNotFit(BaseException):
         self.shortfall, self.need = shortfall, shortfall.need
 
 
-class AccountChange(NamedTuple):
-    """What to change in each of a call's accounts."""
-
-    released: Amounts
-    spent: Amounts
-
-
 class Meter:
     has_started = False
-    is_closed = False
+    charge: tuple[Amounts, Amounts] | None = None
+    """Once it is closed: what the call is charged in all, and the part of that which was not covered."""
 
-    def __init__(self, accounts: Sequence[Account], reserved: Amounts) -> None:
-        self.accounts = accounts
-        self.reserved = reserved
-        self.id = secrets.randbits(62) + 1 if any(reserved.values()) else None
-        """That of its row. A call that reserves nothing has none."""
-        self.reported: Amounts = {}
+    def __init__(self, accounts: Sequence[Account], reserved: Amounts, row: Reservation | None = None) -> None:
+        """A call that reserves nothing has no `row`."""
+        self.accounts, self.reserved, self.row = accounts, reserved, row
+        self.reported = amounts.NOTHING
         self.unclear: set[str] = set()
         """Units in which a report could not be read."""
         self.covered = reserved
@@ -57,17 +47,16 @@ class Meter:
         with self.lock:
             self.covered = amounts.above(self.covered, excess)
 
-    def close(self, *, is_cut_short: bool) -> Amounts:
-        """What the call is charged in all. One that was cut short may be spending still."""
-        self.is_closed = True
-        if not self.has_started:
-            return self.reported
-        assumed = {
-            unit: amount
-            for unit, amount in self.reserved.items()
-            if is_cut_short or unit in self.unclear or unit not in self.reported
-        }
-        return amounts.larger(self.reported, assumed)
+    def close(self, *, is_cut_short: bool) -> tuple[Amounts, Amounts]:
+        """The call's `charge`. One that was cut short may be spending still. A later report stores itself."""
+        with self.lock:
+            if self.charge is None:
+                total = self.reported
+                for unit, amount in self.reserved.items() if self.has_started else ():
+                    if is_cut_short or unit in self.unclear or unit not in total:
+                        total = amounts.larger(total, {unit: amount})
+                self.charge, self.covered = (total, amounts.above(total, self.covered)), total
+            return self.charge
 
     @property
     def limited(self) -> list[str]:
@@ -85,7 +74,7 @@ class Meter:
 
     def misspellings(self, handler: str) -> Iterator[str]:
         """Once the call has returned: a warning if it reported in another unit than the one that is limited."""
-        others = [unit for unit in self.reported if unit not in self.limited and unit not in self.reserved]
+        others = [unit for unit in self.reported if unit not in self.reserved and unit not in self.limited]
         for unit in self.limited if others else ():
             if unit not in (*self.reported, *self.unclear, COST_UNITS) and self.reserved.get(unit) != 0:
                 yield (
@@ -94,13 +83,7 @@ class Meter:
                 )
 
 
-def entry(row: Reservation, total: Amounts, *, is_last: bool) -> AccountChange:
-    """For a call that has spent `total` by now. Making it again changes nothing."""
-    held = amounts.above(row.amounts, row.charged)
-    spent = amounts.above(total, row.charged)
-    return AccountChange(held if is_last else amounts.above(held, amounts.above(row.amounts, total)), spent)
-
-
-def forfeit(row: Reservation) -> AccountChange:
-    """For a call whose worker has died."""
-    return entry(row, row.amounts, is_last=True)
+def account_change(reserved: Amounts, charged: Amounts, total: Amounts, *, is_last: bool) -> tuple[Amounts, Amounts]:
+    """What is released and what is spent, once a call that has been `charged` this much has spent `total`."""
+    held = amounts.above(reserved, charged) if charged else reserved
+    return held if is_last else amounts.above(held, amounts.above(reserved, total)), amounts.above(total, charged)

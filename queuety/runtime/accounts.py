@@ -4,26 +4,23 @@ Accounts are locked after runs and jobs, in the order of their keys. So a settle
 made once the jobs have been written.
 """
 
+import itertools
+import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
-from typing import NamedTuple
 
 from .. import store
-from ..engine import accounts, meter
+from ..engine import accounts
 from ..engine.changes import Context
-from ..engine.meter import AccountChange, Meter
+from ..engine.meter import Meter, account_change
+from ..jobs.attempt import Attempt
 from ..store.tx import Tx
 from ..values import amounts
-from ..values.amounts import Amounts
+from ..values.amounts import NOTHING, Amounts
 from ..values.spending import Account, BudgetRefusal, Reservation
 
-
-class _Report(NamedTuple):
-    meter: Meter
-    total: Amounts
-    is_last: bool
-    excess: Amounts
+_Report = tuple[Reservation | None, Sequence[Account], Amounts, Amounts, bool]
+"""A call's row and accounts, and the rest as for `Accounts.report`."""
 
 
 class Accounts:
@@ -31,19 +28,18 @@ class Accounts:
         self.tx = tx
         self.ctx = ctx
         self.locked: dict[str, Account] = {}
-        self.new_reservations: list[Reservation] = []
         self.refusals: list[BudgetRefusal] = []
+        self._new_reservations: list[Reservation] = []
         self._stored: dict[str, Account] = {}
         self._reports: list[_Report] = []
-        self._forfeits: list[Reservation] = []
 
-    def report(self, call: Meter, total: Amounts, *, is_last: bool, excess: Amounts) -> None:
+    def report(self, call: Meter, total: Amounts, excess: Amounts, *, is_last: bool) -> None:
         """The call has spent `total`. If it has no reservation, or none any more, `excess` is what to charge."""
-        self._reports.append(_Report(call, total, is_last, excess))
+        self._reports.append((call.row, call.accounts, total, excess, is_last))
 
     def forfeit(self, rows: Iterable[Reservation]) -> None:
         """Charge these in full, since nobody is left to say what was spent."""
-        self._forfeits += rows
+        self._reports += [(row, (), row.amounts, NOTHING, True) for row in rows]
 
     def lock(self, wanted: Iterable[Account], *, may_skip: bool = False) -> None:
         """An account that has no row starts as given. With `may_skip`, one that could cause a deadlock is left out."""
@@ -69,58 +65,57 @@ class Accounts:
         for each in wanted:
             self.locked[each.key] = accounts.reserve(self.locked[each.key], held)
 
-    def enter(self, keys: Iterable[str], entry: AccountChange) -> None:
+    def release(self, keys: Iterable[str], released: Amounts, spent: Amounts = NOTHING) -> None:
         for key in keys:
             if account := self.locked.get(key):  # A purge may have taken it.
-                self.locked[key] = accounts.settle(account, *entry)
+                self.locked[key] = accounts.settle(account, released, spent)
 
-    def add_reservation(self, call: Meter, job_id: int, token: str) -> None:
-        """For what has been held on its behalf."""
-        if call.id:
-            keys = tuple(each.key for each in call.accounts)
-            self.new_reservations.append(Reservation(call.id, job_id, token, keys, call.reserved, {}))
+    def add_meters(self, attempts: Iterable[Attempt], wanted: Sequence[Account], held: Amounts) -> list[Meter]:
+        """One for each attempt, on whose behalf this much has been held."""
+        if not any(held.values()):
+            return [Meter(wanted, held) for _ in attempts]
+        keys, ids = tuple(each.key for each in wanted), itertools.count(secrets.randbits(62) + 1)
+        rows = [Reservation(next(ids), each.job.id, each.lease.token, keys, held) for each in attempts]
+        self._new_reservations += rows
+        return [Meter(wanted, held, row) for row in rows]
 
     def settle(self) -> None:
-        """Apply what has been reported and forfeited."""
-        reports, forfeits, self._reports, self._forfeits = self._reports, self._forfeits, [], []
-        if not reports and not forfeits:
+        """Apply what has been reported and forfeited. Making a report again changes nothing."""
+        reports, self._reports = self._reports, []
+        if not reports:
             return
-        self._lock({key for row in forfeits for key in row.accounts})
-        self.lock(account for each in reports for account in each.meter.accounts)
-        ids = [each.meter.id for each in reports if each.meter.id] + [row.id for row in forfeits]
-        rows = store.reservations.find(self.tx, ids)
-        ended = set(rows)
-        entries: dict[tuple[str, ...], list[AccountChange]] = defaultdict(list)
-        for call, total, is_last, excess in reports:
-            if (row := rows.pop(call.id or 0, None)) is None:
-                entries[tuple(each.key for each in call.accounts)].append(AccountChange({}, excess))
+        self._lock({key for row, wanted, *_ in reports if row and not wanted for key in row.accounts})
+        self.lock(itertools.chain.from_iterable(each[1] for each in reports))
+        charges = store.reservations.charges(self.tx, [row.id for row, *_ in reports if row])
+        ended = []
+        changes: dict[tuple[str, ...], list[tuple[Amounts, Amounts]]] = defaultdict(list)
+        for row, wanted, total, excess, is_last in reports:
+            if row is None or (charged := charges.pop(row.id, None)) is None:
+                changes[tuple(each.key for each in wanted)].append((NOTHING, excess))
                 continue
-            entries[row.accounts].append(meter.entry(row, total, is_last=is_last))
+            changes[row.accounts].append(account_change(row.amounts, charged, total, is_last=is_last))
             if is_last:
-                self.ctx.on_commit.append(partial(setattr, call, "covered", total))
+                ended.append(row.id)
             else:
-                rows[row.id] = row._replace(charged=amounts.larger(row.charged, total))
-                store.reservations.charge(self.tx, row.id, rows[row.id].charged)
-        for row in forfeits:
-            if latest := rows.pop(row.id, None):
-                entries[latest.accounts].append(meter.forfeit(latest))
-        for keys, alike in entries.items():
-            self.enter(keys, AccountChange(*map(amounts.total, zip(*alike, strict=True))))
-        store.reservations.delete(self.tx, ended - rows.keys())
+                charges[row.id] = amounts.larger(charged, total)
+                store.reservations.charge(self.tx, row.id, charges[row.id])
+        for keys, alike in changes.items():
+            self.release(keys, *map(amounts.total, zip(*alike, strict=True)))
+        store.reservations.delete(self.tx, ended)
 
     def save(self) -> None:
         changed = [each for key, each in sorted(self.locked.items()) if each != self._stored.get(key)]
         store.accounts.insert(self.tx, [each for each in changed if each.key not in self._stored])
         store.accounts.update(self.tx, [each for each in changed if each.key in self._stored])
         self._stored = dict(self.locked)
-        if self.new_reservations:
-            store.reservations.insert(self.tx, self.new_reservations, self.expiry())
+        if self._new_reservations:
+            store.reservations.insert(self.tx, self._new_reservations, self.expiry())
         if self.refusals:
             store.refusals.put(self.tx, self.refusals)
-        self.new_reservations, self.refusals = [], []
+        self._new_reservations, self.refusals = [], []
 
     def renew(self, calls: Sequence[Meter]) -> None:
-        if ids := [each.id for each in calls if each.id and not each.is_closed]:
+        if ids := [each.row.id for each in calls if each.row and not each.charge]:
             store.reservations.renew(self.tx, ids, self.expiry())
 
     def expiry(self) -> float:

@@ -20,7 +20,8 @@ def attach(unit: Unit, attempts: Sequence[Attempt], runs: dict[int, Run]) -> Non
     for run_id, line in lines.items():
         payers, problem = caps.payers(line), next(filter(None, (each.caps.problem for each in line)), None)
         for attempt in (each for each in attempts if each.job.workflow_id == run_id):
-            attempt.payers = (*payers, *(each for each in attempt.payers if each not in payers))
+            own = attempt.payers
+            attempt.payers = (*payers, *(each for each in own if each not in payers)) if own else payers
             attempt.problem = attempt.problem or problem
 
 

@@ -34,14 +34,15 @@ class Spender:
 
     def metered(self, call: Call) -> Call:
         """The call, which now starts only with its reservation. Middleware that never proceeds spends nothing."""
-        return call._replace(function=partial(self._run, call.function)) if call.handler else call
+        return Call(call.handler, partial(self._run, call.function), *call[2:]) if call.handler else call
 
     def spend(self, given: Mapping[str, Any]) -> None:
         spent, problems = _read(given)
         meter = self.meter = self.meter or self._unreserved()
-        meter.unclear |= given.keys() - spent.keys()
+        if problems:
+            meter.unclear |= given.keys() - spent.keys()
         meter.add(spent)
-        is_covered = not meter.is_closed and not amounts.above(meter.reported, meter.reserved)
+        is_covered = not meter.charge and not amounts.above(meter.reported, meter.reserved)
         if meter.accounts and spent and not (is_covered and self._attempt.defers_reports):
             write_off_loop(self._store, meter)  # As a whole: a task that is cancelled must not undo what was stored.
         for problem in problems:
@@ -85,7 +86,7 @@ class Spender:
             self._check_again(self.meter, Need(self.meter.reserved, reserve == {}))
         assert self.meter is not None
         self.meter.has_started = True
-        if self.meter.is_closed:  # The worker has given up on the call just now.
+        if self.meter.charge:  # The worker has given up on the call just now.
             raise Interrupted
 
     def _add_meter(self, reserve: Amounts | None) -> None:
@@ -110,10 +111,8 @@ class Spender:
         need = accounts.need_of(reserve, 0 if attempt.continuation else attempt.job.cost_units, found)
         if lack := accounts.shortfall(found, need):
             raise DoesNotFit(lack)
-        meter = Meter(found, need.amounts)
         unit.accounts.hold(found, need.amounts)
-        unit.accounts.add_reservation(meter, attempt.job.id, attempt.lease.token)
-        return meter
+        return unit.accounts.add_meters([attempt], found, need.amounts)[0]
 
     def _unreserved(self) -> Meter:
         """For a hook, for middleware, or in a run without a cap."""
@@ -133,7 +132,7 @@ class Spender:
         excess = meter.take_excess(total)
 
         def store(unit: Unit) -> None:
-            unit.accounts.report(meter, total, is_last=False, excess=excess)
+            unit.accounts.report(meter, total, excess, is_last=False)
             unit.accounts.settle()
             found = unit.accounts.current(meter.accounts) if excess else ()
             unit.caches.overdrawn.update(each.key for each in found if accounts.is_overdrawn(each))
@@ -142,6 +141,8 @@ class Spender:
             self._runtime.transact(store)
         except BaseException as error:
             meter.give_back(excess)
+            if isinstance(error, Interrupted) and meter.charge:  # Its result has been recorded without this.
+                self._store(meter)
             if not isinstance(error, DatabaseUnavailable):  # After an outage it is stored with the result.
                 raise
         self._attempt.reporting_seconds += clock.monotonic() - began
@@ -161,16 +162,15 @@ def watch(unit: Unit, attempt: Attempt) -> None:
     """A call has turned out slow, so store what it has reported, and from now on each report at once."""
     attempt.defers_reports = False
     for meter in attempt.meters:
-        if meter.id and meter.reported:
-            unit.accounts.report(meter, meter.reported, is_last=False, excess={})
+        if meter.row and meter.reported:
+            unit.accounts.report(meter, meter.reported, {}, is_last=False)
 
 
 def _close(unit: Unit, meter: Meter, result: Result | None) -> None:
-    is_cut_short = result is None or bool(result.failure and isinstance(result.failure.error, (JobTimeout, Interrupted)))
-    total = meter.close(is_cut_short=is_cut_short)
-    if (excess := amounts.above(total, meter.covered)) or meter.id:
-        unit.accounts.report(meter, total, is_last=True, excess=excess)
-        unit.on_commit.append(partial(meter.take_excess, total))
+    error = result and result.failure and result.failure.error
+    total, excess = meter.close(is_cut_short=result is None or isinstance(error, (JobTimeout, Interrupted)))
+    if excess or meter.row:
+        unit.accounts.report(meter, total, excess, is_last=True)
 
 
 def _read(given: Mapping[str, Any]) -> tuple[Amounts, list[str]]:
@@ -179,7 +179,7 @@ def _read(given: Mapping[str, Any]) -> tuple[Amounts, list[str]]:
     problems = [] if given else ['spend() needs an amount, as in spend(usd="0.05").']
     for unit, value in given.items():
         try:
-            spent |= amounts.checked({unit: value}, "spend()")
+            spent[unit] = amounts.amount(value, f"{amounts.unit(unit, 'spend()')} in spend()")
         except InvalidArgument as error:
             problems.append(str(error))
     return spent, problems

@@ -1,7 +1,7 @@
 """The table `py_reservations`. A row is charged or deleted only under the lock of its accounts."""
 
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from itertools import groupby
 
 from ..values import amounts
 from ..values.amounts import Amounts
@@ -9,27 +9,30 @@ from ..values.spending import Reservation
 from .retention import delete_rows
 from .tx import CommitProof, Tx
 
-_COLUMNS = ("id", "job_id", "token", "accounts", "amounts", "charged")
-_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM"
-_decode = lru_cache(maxsize=256)(amounts.decode)
+_COLUMNS = ("id", "job_id", "token", "accounts", "amounts")
 
 
 def insert(tx: Tx, rows: Sequence[Reservation], expires: float) -> None:
-    values = [(*row[:3], ",".join(row.accounts), amounts.encode(row.amounts), "{}", expires) for row in rows]
-    tx.insert_many("py_reservations", (*_COLUMNS, "expires"), values)
+    values = []
+    for (keys, held), alike in groupby(rows, lambda row: row[3:]):
+        rest = ",".join(keys), amounts.encode(held), "{}", expires
+        values += [row[:3] + rest for row in alike]
+    tx.insert_many("py_reservations", (*_COLUMNS, "charged", "expires"), values)
     tx.proof = tx.proof or CommitProof("py_reservations", {"id": rows[0].id})
 
 
-def find(tx: Tx, ids: Collection[int]) -> dict[int, Reservation]:
-    return {row.id: row for row in _select(tx, "{py_reservations:PRIMARY} WHERE id IN (??)", ids)} if ids else {}
+def charges(tx: Tx, ids: Collection[int]) -> dict[int, Amounts]:
+    """What each of these calls has reported so far, if its row is still there."""
+    rows = tx.all("SELECT id, charged FROM {py_reservations:PRIMARY} WHERE id IN (??)", ids) if ids else ()
+    return {row_id: amounts.NOTHING if text == "{}" else amounts.decode(text) for row_id, text in rows}
 
 
 def of_jobs(tx: Tx, job_ids: Collection[int]) -> list[Reservation]:
-    return _select(tx, "{py_reservations} WHERE job_id IN (??)", job_ids)
+    return _select(tx, "job_id IN (??)", job_ids)
 
 
 def expired(tx: Tx, now: float, limit: int) -> list[Reservation]:
-    return _select(tx, "{py_reservations} WHERE expires < ? ORDER BY expires LIMIT ?", now, limit)
+    return _select(tx, "expires < ? ORDER BY expires LIMIT ?", now, limit)
 
 
 def charge(tx: Tx, row_id: int, total: Amounts) -> None:
@@ -46,8 +49,9 @@ def delete(tx: Tx, ids: Collection[int]) -> None:
     delete_rows(tx, "py_reservations", ids)
 
 
-def _select(tx: Tx, source: str, *params: object) -> list[Reservation]:
+def _select(tx: Tx, condition: str, *params: object) -> list[Reservation]:
+    rows = tx.all(f"SELECT {', '.join(_COLUMNS)} FROM {{py_reservations}} WHERE {condition}", *params)
     return [
-        Reservation(row_id, job_id, token, tuple(accounts.split(",")), _decode(held), _decode(charged))
-        for row_id, job_id, token, accounts, held, charged in tx.all(f"{_SELECT} {source}", *params)
+        Reservation(row_id, job_id, token, tuple(keys.split(",")), amounts.decode(held))
+        for row_id, job_id, token, keys, held in rows
     ]

@@ -25,17 +25,17 @@ plus, minus = _EXACT.add, _EXACT.subtract
 
 def amount(value: object, what: str) -> Decimal:
     """A number or its text. A float counts as it prints, and places past the 18th round up."""
-    number = None
-    if isinstance(value, (Decimal, Integral, float, str)) and not isinstance(value, bool):
-        try:
-            number = Decimal(int(value) if isinstance(value, Integral) else str(value))
-        except InvalidOperation:
-            number = None
-    if number is None or not number.is_finite() or not ZERO <= number <= _LARGEST:
+    try:
+        is_text = isinstance(value, (str, float, Decimal))
+        number = Decimal(str(value)) if is_text else Decimal(int(value)) if isinstance(value, Integral) else None
+    except InvalidOperation:
+        number = None
+    if number is None or isinstance(value, bool) or not number.is_finite() or not ZERO <= number <= _LARGEST:
         shown = repr(value)[:40] if number is None or number.adjusted() < 40 else "a larger one"
         raise InvalidArgument(f'{what} must be a number from 0 to 1e18, such as 3 or "0.05", not {shown}.')
-    places = min(max(-int(number.as_tuple().exponent), 0), _PLACES)
-    return _EXACT.quantize(number.copy_abs(), Decimal(f"1e-{places}"))
+    if not -_PLACES <= (exponent := int(number.as_tuple().exponent)) <= 0:
+        number = _EXACT.quantize(number, Decimal(1 if exponent > 0 else f"1e-{_PLACES}"))
+    return number.copy_abs()
 
 
 def unit(name: object, what: str) -> str:
@@ -54,7 +54,11 @@ def checked(given: object, what: str) -> dict[str, Decimal]:
 
 
 def add(first: Amounts, second: Amounts) -> Amounts:
-    return {**first, **{name: plus(first.get(name, ZERO), each) for name, each in second.items()}} if second else first
+    return total((first, second)) if first and second else first or second
+
+
+def times(each: Amounts, count: int) -> Amounts:
+    return {name: _EXACT.multiply(number, count) for name, number in each.items()}
 
 
 def total(many: Iterable[Amounts]) -> Amounts:

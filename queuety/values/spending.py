@@ -122,8 +122,6 @@ class Reservation(NamedTuple):
     """That of the job's lease."""
     accounts: tuple[str, ...]
     amounts: Amounts
-    charged: Amounts
-    """What the call has reported so far."""
 
 
 class BudgetRefusal(NamedTuple):

@@ -7,19 +7,21 @@ without its handler being called.
 
 import logging
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from .. import store
 from ..compat import payloads
 from ..engine import accounts
 from ..engine.accounts import OnShortfall, Shortfall
-from ..engine.meter import AccountChange, Meter
 from ..jobs.attempt import Attempt
 from ..runtime.core import Unit
 from ..store.claims import Exclusion
-from ..values.spending import COST_UNITS, Account, AccountKind, Need, BudgetRefusal
+from ..values import amounts
+from ..values.spending import COST_UNITS, Account, AccountKind, BudgetRefusal, Need
 
 log = logging.getLogger("queuety")
 
@@ -36,7 +38,7 @@ class BudgetAdmission:
         self.postponed = 0
         """How many jobs, in all."""
         self._waiting: dict[Exclusion, _Request] = {}
-        self._admitted: dict[Attempt, list[_Request]] = {}
+        self._admitted: list[tuple[list[Attempt], _Request]] = []
         self._failing: dict[Attempt, Shortfall] = {}
         self._logged: set[str] = set()
         """The accounts that this transaction has warned of."""
@@ -60,23 +62,22 @@ class BudgetAdmission:
 
     def admit(self, unit: Unit, attempts: list[Attempt]) -> list[Attempt]:
         """Those that may be claimed. Room is held for them until `confirm`."""
-        self._admitted, self._failing = {}, {}
-        limited = {
-            each: each.accounts(each.label) if each.is_paid or each.heartbeat.need else ()
-            for each in attempts
-            if (each.payers or each.has_cost_limit) and not (each.is_obsolete or each.problem or each.refusal)
-        }
+        self._admitted, self._failing = [], {}
+        groups = [(list(alike), terms) for terms, alike in groupby(attempts, _terms)]
+        limited = {group[0]: _accounts(group[0]) for group, terms in groups if terms}
         if not limited:
             return attempts
-        costs = {each.job.workflow_id or 0: cost for each in limited for cost in _cost_account(each)}
-        unit.accounts.lock([*costs.values(), *(each for own in limited.values() for each in own)], may_skip=True)
+        unit.accounts.lock((each for cost, own in limited.values() for each in (*cost, *own)), may_skip=True)
         # Read under the account's lock, so that a result counts as reserved or as spent, and never as neither.
         locked = unit.accounts.locked
-        for run in unit.runs.peek(run_id for run_id, each in costs.items() if each.key in locked).values():
-            locked[costs[run.id].key] = accounts.with_cost(locked[costs[run.id].key], run)
+        costs = {each.run_id or 0: each.key for cost, _ in limited.values() for each in cost if each.key in locked}
+        for run in unit.runs.peek(costs).values():
+            locked[costs[run.id]] = accounts.with_cost(locked[costs[run.id]], run)
         behind: set[Exclusion] = set()
         refused_before = len(unit.accounts.refusals)
-        admitted = [each for each in attempts if each not in limited or self._admit(unit, each, limited[each], behind)]
+        admitted: list[Attempt] = []
+        for group, terms in groups:
+            admitted += self._admit(unit, group, *limited[group[0]], behind) if terms else group
         # Written at once, so that this claim does not find them again.
         if postponed := [each.id for each in unit.accounts.refusals[refused_before:]]:
             store.jobs.update(unit.tx, postponed, {"available_at": accounts.next_review(unit.now)})
@@ -88,49 +89,56 @@ class BudgetAdmission:
         if not self._admitted and not self._failing:
             return
         taken = set(claimed)
-        for attempt, requests in self._admitted.items():
-            for wanted, need, is_kept in requests:
-                if not (is_kept and attempt in taken):
-                    unit.accounts.enter((each.key for each in wanted), AccountChange(need.amounts, {}))
-                    continue
-                attempt.meters.append(meter := Meter(wanted, need.amounts))
-                unit.accounts.add_reservation(meter, attempt.job.id, attempt.lease.token)
+        for group, (wanted, need, is_kept) in self._admitted:
+            kept = [each for each in group if is_kept and each in taken]
+            if spare := len(group) - len(kept):
+                unit.accounts.release((each.key for each in wanted), amounts.times(need.amounts, spare))
+            for attempt, meter in zip(kept, unit.accounts.add_meters(kept, wanted, need.amounts), strict=True):
+                attempt.meters.append(meter)
                 if wanted[0].kind is not AccountKind.COST:
                     attempt.meter = meter
         failing = [(each, lack) for each, lack in self._failing.items() if lack.account.kind is not AccountKind.COST]
         unit.accounts.refusals += [_refusal(each, lack) for each, lack in failing if each in taken]
-        self._admitted, self._failing = {}, {}
+        self._admitted, self._failing = [], {}
 
-    def _admit(self, unit: Unit, attempt: Attempt, wanted: Sequence[Account], behind: set[Exclusion]) -> bool:
-        """`behind` has the lines of jobs in which one has had to wait, so that those after it do not overtake it."""
-        cost, locked = _cost_account(attempt), unit.accounts.locked
-        if not cost and not wanted:
-            return True
+    def _admit(
+        self, unit: Unit, group: list[Attempt], cost: Sequence[Account], own: Sequence[Account], behind: set[Exclusion]
+    ) -> list[Attempt]:
+        """Attempts that ask for the same are admitted together if all fit, and otherwise one by one.
+
+        `behind` has the lines of jobs in which one has had to wait, so that those after it do not overtake it.
+        """
+        attempt, current = group[0], unit.accounts.current
+        if not cost and not own:
+            return group
         line = _exclusion(attempt)
-        if line in behind or any(each.key not in locked for each in (*cost, *wanted)):
+        if line in behind or any(each.key not in unit.accounts.locked for each in (*cost, *own)):
             self._waiting.setdefault(line, _Request((), Need({})))
-            return False
-        requests = _requests(attempt, cost, unit.accounts.current(wanted))
-        lacks = [
-            (lack, each) for each in requests if (lack := accounts.shortfall(unit.accounts.current(each[0]), each.need))
-        ]
+            return []
+        requests = _requests(attempt, cost, current(own))
+        needs = [(each, Need(amounts.times(each.need.amounts, len(group)), each.need.is_free)) for each in requests]
+        lacks = [(lack, each) for each, need in needs if (lack := accounts.shortfall(current(each.accounts), need))]
         if not lacks:
-            for each in requests:
-                unit.accounts.hold(each.accounts, each.need.amounts)
-            self._admitted[attempt], attempt.heartbeat = requests, attempt.heartbeat._replace(need=None)
-            return True
+            for request, need in needs:
+                unit.accounts.hold(request.accounts, need.amounts)
+                self._admitted.append((group, request))
+            for each in group if attempt.heartbeat.need else ():
+                each.heartbeat = each.heartbeat._replace(need=None)
+            return group
+        if len(group) > 1:
+            return [each for each in group if self._admit(unit, [each], cost, own, behind)]
         lack, request = max(lacks, key=lambda pair: pair[0].action)
-        if lack.action is OnShortfall.POSTPONE and attempt.job.id > 0:
-            self._say_why(unit, lack)
-            unit.accounts.refusals.append(_refusal(attempt, lack)._replace(until=accounts.next_review(unit.now)))
-        elif lack.action is OnShortfall.FAIL:
+        if lack.action is OnShortfall.FAIL:
             behind.add(line)
             self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
-            return True
-        elif lack.action is OnShortfall.WAIT:
+            return group
+        if lack.action is OnShortfall.WAIT:
             behind.add(line)
             self._waiting[line] = request
-        return False
+        elif attempt.job.id > 0:
+            self._say_why(unit, lack)
+            unit.accounts.refusals.append(_refusal(attempt, lack, accounts.next_review(unit.now)))
+        return []
 
     def _say_why(self, unit: Unit, lack: Shortfall) -> None:
         if lack.account.key not in self._logged:
@@ -138,8 +146,18 @@ class BudgetAdmission:
             unit.on_commit.append(partial(log.warning, "Work waits. %s", accounts.explain(*lack[1:])))
 
 
-def _cost_account(attempt: Attempt) -> list[Account]:
-    return [accounts.of_cost(attempt.job.workflow_id or 0)] if attempt.has_cost_limit else []
+def _terms(attempt: Attempt) -> object:
+    """What decides the room that an attempt needs. None if nothing limits it."""
+    if not (attempt.payers or attempt.has_cost_limit) or attempt.is_obsolete or attempt.problem or attempt.refusal:
+        return None
+    job = attempt.job
+    return job.workflow_id, job.cost_units, attempt.handler, attempt.payers, attempt.label, attempt.heartbeat.need
+
+
+def _accounts(attempt: Attempt) -> tuple[Sequence[Account], Sequence[Account]]:
+    """That of `max_cost_units`, and the others."""
+    cost = [accounts.of_cost(attempt.job.workflow_id or 0)] if attempt.has_cost_limit else []
+    return cost, attempt.accounts(attempt.label) if attempt.is_paid or attempt.heartbeat.need else ()
 
 
 def _requests(attempt: Attempt, cost: Sequence[Account], found: Sequence[Account]) -> list[_Request]:
@@ -152,8 +170,8 @@ def _requests(attempt: Attempt, cost: Sequence[Account], found: Sequence[Account
     return requests
 
 
-def _refusal(attempt: Attempt, lack: Shortfall) -> BudgetRefusal:
-    return BudgetRefusal(attempt.job.id, attempt.job.workflow_id, lack.account.key, lack.unit, lack.need, None)
+def _refusal(attempt: Attempt, lack: Shortfall, until: datetime | None = None) -> BudgetRefusal:
+    return BudgetRefusal(attempt.job.id, attempt.job.workflow_id, lack.account.key, lack.unit, lack.need, until)
 
 
 def _exclusion(attempt: Attempt) -> Exclusion:

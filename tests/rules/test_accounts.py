@@ -7,9 +7,9 @@ from decimal import Decimal
 import pytest
 
 from queuety.engine import accounts, meter
-from queuety.engine.accounts import Decision
+from queuety.engine.accounts import OnShortfall
 from queuety.values import amounts
-from queuety.values.spending import Account, AccountKind, Need, Reservation
+from queuety.values.spending import Account, AccountKind, Need
 
 
 def usd(amount):
@@ -21,30 +21,29 @@ def account(spent=None, reserved=None, kind=AccountKind.RUN, **fields):
 
 
 @pytest.mark.parametrize(
-    ("given", "need", "decision"),
+    ("given", "need", "action"),
     [
         (account(4, 3), Need(usd(3)), None),
-        (account(4, 3), Need(usd(4)), Decision.WAIT),
-        (account(4), Need(usd(7)), Decision.FAIL),
-        (account(4, 3), Need(usd(7)), Decision.WAIT),
-        (account(4, 3, asks=True), Need(usd(7)), Decision.POSTPONE),
-        (account(4, 3, AccountKind.BUDGET), Need(usd(7)), Decision.POSTPONE),
+        (account(4, 3), Need(usd(4)), OnShortfall.WAIT),
+        (account(4), Need(usd(7)), OnShortfall.FAIL),
+        (account(4, 3), Need(usd(7)), OnShortfall.WAIT),
+        (account(4, 3, asks=True), Need(usd(7)), OnShortfall.POSTPONE),
+        (account(4, 3, AccountKind.BUDGET), Need(usd(7)), OnShortfall.POSTPONE),
         (account(9), Need({}), None),
-        (account(9, 1), Need({}), Decision.WAIT),
-        (account(10), Need({"tokens": Decimal(1)}), Decision.FAIL),
+        (account(9, 1), Need({}), OnShortfall.WAIT),
+        (account(10), Need({"tokens": Decimal(1)}), OnShortfall.FAIL),
         (account(11), Need({}, is_free=True), None),
         (account(11), Need(usd(0)), None),
     ],
 )
-def test_what_becomes_of_a_call(given, need, decision):
+def test_what_becomes_of_a_call(given, need, action):
     lack = accounts.shortfall([given], need)
-    assert (lack and lack.decision) == decision
+    assert (lack and lack.action) == action
 
 
 def test_a_cap_that_fails_outranks_a_budget_to_wait_for():
-    assert (
-        accounts.shortfall([account(10, kind=AccountKind.BUDGET), account(10)], Need(usd(1))).decision is Decision.FAIL
-    )
+    lack = accounts.shortfall([account(10, kind=AccountKind.BUDGET), account(10)], Need(usd(1)))
+    assert lack.action is OnShortfall.FAIL
 
 
 def test_a_new_period_keeps_reservations_and_a_slow_clock_renews_nothing():
@@ -65,8 +64,7 @@ def test_a_new_period_keeps_reservations_and_a_slow_clock_renews_nothing():
     ],
 )
 def test_reports_against_a_reservation_of_five(charged, total, is_last, released, spent):
-    row = Reservation(1, 1, "", (), usd(5), usd(charged))
-    assert meter.entry(row, usd(total), is_last=is_last) == (usd(released), usd(spent))
+    assert meter.account_change(usd(5), usd(charged), usd(total), is_last=is_last) == (usd(released), usd(spent))
 
 
 def test_amounts_are_exact_whatever_the_programs_own_context():

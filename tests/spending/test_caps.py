@@ -200,8 +200,8 @@ def test_a_bare_retry_of_a_handler_that_may_now_return_less_is_accepted_with_a_w
     app.configure(settings=Settings(strict=True))
     sizes = [99, 0]
     plan = app.step(name="plan")(lambda state: {"xs": [1] * sizes.pop(0)})
-    builder = getattr(app.workflow("w"), limit)(20).then(plan).wait_for_signal("go")
-    run = shop.run(builder if "bytes" in limit else app.workflow("w").max_for_each_items(20).then(plan).for_each("xs", shop.item))
+    builder = getattr(app.workflow("w"), limit)(20).then(plan)
+    run = shop.run(builder if "bytes" in limit else builder.for_each("xs", shop.item))
     assert run.exceeded == limit
     run = shop.again(run)
     assert (run.error, sizes) == (None, [])
@@ -224,7 +224,7 @@ def test_what_max_cost_units_leaves_out_is_warned_of_and_is_no_error(app, shop, 
     builder = app.workflow("w").max_cost_units(9).for_each("xs", failing, mode="settled", name="fan")
     builder = builder.run_workflow("sub", app.workflow("child").delay(0))
     run = shop.run(builder.max_spend(cost_units=9) if is_capped else builder, xs=[1, 2])
-    uncounted = [] if is_capped else ["the failed attempts of step fan", "the runs that step sub starts"]
+    uncounted = [] if is_capped else ["the failed attempts of step fan", "the runs that step 1 starts"]
     advice = "To cap those too, use max_spend(cost_units=9)."
     assert run.status == "completed"
     assert run.warnings == [f"max_cost_units does not count {each}. {advice}" for each in uncounted]
@@ -347,6 +347,28 @@ def test_a_call_that_times_out_is_charged_its_whole_reservation(app, shop):
         raise JobTimeout
 
     assert usd(shop.run(app.workflow("w").max_spend(usd=2).then(ask))) == (2, 1, 0)
+
+
+def test_a_report_that_a_timeout_interrupts_is_still_stored(app, shop, server):
+    """The account is locked until the attempt has been recorded, so the report is still on its way then."""
+    is_locked, is_recorded = threading.Event(), threading.Event()
+
+    def hold_the_account(unit):
+        unit.tx.all("SELECT account FROM {py_accounts} {for_update}")
+        is_locked.set()
+        is_recorded.wait(10)
+
+    @app.step(timeout=1, max_attempts=1)
+    def ask(state):
+        threading.Thread(target=app._hub.runtime.transact, args=[hold_the_account]).start()
+        is_locked.wait(10)
+        current().spend(usd="0.25")
+
+    run_id = app.workflow("w").max_spend(usd=2).then(ask).dispatch()
+    worker = app.worker(on_result=lambda _: is_recorded.set())
+    (thread := threading.Thread(target=worker.flush)).start()
+    thread.join()
+    assert usd(app.workflow_status(run_id)) == (2, 0.25, 0)
 
 
 @sqlite

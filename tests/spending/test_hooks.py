@@ -73,7 +73,7 @@ def test_a_hook_waits_for_its_named_budget(app, shop, paid_hook, caplog, kind):
         job = app.job(name="j", reserve={"usd": "0.1"}, max_attempts=1, failed=paid_hook())(lambda: 1 / 0)
         job.options(charge_to="b").dispatch()
     elif kind == "callback":
-        app.jobs.batch([shop.job.options(charge_to="b").prepare()]).then(paid_hook(charge_to="b")).dispatch()
+        app.batches.create([shop.job.options(charge_to="b").prepare()]).then(paid_hook(charge_to="b")).dispatch()
     else:
         app.workflow("w").for_each("xs", shop.item, reducer=paid_hook({}), charge_to="b").dispatch({"xs": [1]})
     app.flush()

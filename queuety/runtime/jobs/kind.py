@@ -11,6 +11,7 @@ from ...durable import turns
 from ...engine.changes import DeleteTask, SetCallback
 from ...engine.registry import Handler, Registry
 from ...jobs.batch import BatchCounts
+from ...jobs.dispatch import options_of
 from ...jobs.plain import PlainAttempt
 from ...values.rows import Job, Task
 from .. import relay
@@ -53,7 +54,7 @@ def run_failed(runtime: Runtime, task: Task) -> None:
             payload = payloads.read(job.payload)
             payloads.pop_chain_catch(payload.values)
             payload.values.pop(turns.KEY, None)
-            budget = payload.options.charge_to or (handler and handler.options.charge_to)
+            budget = payload.options.charge_to or options_of(runtime.context(), job.handler).charge_to
             subject = Subject(f"job #{job.id}", task.id, job.id, job.workflow_id, queue=job.queue)
             subject = subject._replace(trace_parent=payload.trace, charge_to=budget)
             call_once(runtime, task, hook, subject, payload.values, *json.loads(task.payload))
