@@ -143,5 +143,5 @@ class Batches(Namespace):
     def list(self, *, before: int | None = None, limit: int = 50) -> builtins.list[Batch]:
         """The newest batches, or those older than the id `before`."""
         most = limits.whole(limit, "limit", 1)
-        rows = self._runtime.db.read(lambda tx: store.batches.newest(tx, optional_id(before), most))
+        rows = self._runtime.db.read(lambda tx: store.matching.newest(tx, "batches", {}, optional_id(before), most))
         return [Batch.from_row(row) for row in rows]

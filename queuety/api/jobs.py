@@ -182,5 +182,5 @@ class Jobs(Namespace):
         """The newest jobs, or those older than the id `before`."""
         filters = without_none(queue=optional_name(queue, "queue name"), status=status and member(JobStatus, status))
         most = limits.whole(limit, "limit", 1)
-        rows = self._runtime.db.read(lambda tx: store.jobs.newest(tx, filters, optional_id(before), most))
+        rows = self._runtime.db.read(lambda tx: store.matching.newest(tx, "jobs", filters, optional_id(before), most))
         return [JobInfo.from_row(row) for row in rows]

@@ -284,7 +284,9 @@ class Workflows(SignalSending):
         filters = {"status": member(WorkflowStatus, status)} if status else {}
         most = limits.whole(limit, "limit", 1)
         return self._runtime.read(
-            lambda unit: describe(unit, store.workflows.newest(unit.tx, filters, before, most), detailed=False)
+            lambda unit: describe(
+                unit, store.matching.newest(unit.tx, "workflows", filters, before, most), detailed=False
+            )
         )
 
     list_async = twin(list)

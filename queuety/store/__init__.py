@@ -17,6 +17,7 @@ from . import (
     journal,
     keys,
     machines,
+    matching,
     rates,
     refusals,
     reservations,

@@ -28,10 +28,6 @@ def cancelled(tx: Tx, ids: Collection[int]) -> list[int]:
     return tx.column("SELECT id FROM {batches:PRIMARY} WHERE id IN (??) AND cancelled_at IS NOT NULL", ids)
 
 
-def newest(tx: Tx, before: int | None, limit: int) -> list[Row]:
-    return tx.rows("SELECT * FROM {batches} WHERE id < ? ORDER BY id DESC LIMIT ?", before or 2**63 - 1, limit)
-
-
 def job_counts(tx: Tx, batch_id: int) -> dict[str, int]:
     return dict(tx.all("SELECT status, COUNT(*) FROM {jobs:idx_batch} WHERE batch_id = ? GROUP BY status", batch_id))
 

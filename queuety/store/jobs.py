@@ -88,13 +88,6 @@ def exists(tx: Tx, job_id: int) -> bool:
     return bool(tx.all("SELECT 1 FROM {jobs} WHERE id = ? {for_share}", job_id))
 
 
-def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:
-    """Jobs whose columns equal `filters`, newest first."""
-    where = "".join(f" AND {column} = ?" for column in filters)
-    sql = f"SELECT * FROM {{jobs}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
-    return tx.rows(sql, before or 2**63 - 1, *filters.values(), limit)
-
-
 def counts(tx: Tx, queue: str | None) -> dict[str, int]:
     if queue is None:
         return dict(tx.all("SELECT status, COUNT(*) FROM {jobs} GROUP BY status"))

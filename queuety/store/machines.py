@@ -6,7 +6,7 @@ from typing import Any
 
 from ..compat import markers
 from ..values.rows import MachineEvent, MachineRow, Row
-from . import history, keys
+from . import history, keys, matching
 from .jobs import OPEN
 from .tx import Tx
 
@@ -54,10 +54,8 @@ def get(tx: Tx, machine_id: int) -> Row | None:
     return tx.row("SELECT * FROM {state_machines} WHERE id = ?", machine_id)
 
 
-def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:
-    where = "".join(f" AND {column} = ?" for column in filters)
-    sql = f"SELECT {_SUMMARY} FROM {{state_machines}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
-    return tx.rows(sql, before or 2**63 - 1, *filters.values(), limit)
+def newest(tx: Tx, filters: Row, before: int | None, limit: int) -> list[Row]:
+    return matching.newest(tx, "state_machines", filters, before, limit, _SUMMARY)
 
 
 def unfinished_after(tx: Tx, machine_id: int, limit: int) -> list[MachineRow]:

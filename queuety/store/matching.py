@@ -1,4 +1,4 @@
-"""Filters on jobs as SQL, and the buried jobs that match them."""
+"""Filters as SQL, and the rows that match them."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,6 +15,13 @@ IN_CANCELLED_BATCH = (
 )
 CAN_RETRY = f"(workflow_id IS NULL AND NOT {IN_CANCELLED_BATCH})"
 """For a buried job. A step is retried through its run."""
+
+
+def newest(tx: Tx, table: str, equal: Row, before: int | None, limit: int, columns: str = "*") -> list[Row]:
+    """The rows with ids below `before` whose columns have these values, newest first."""
+    where = "".join(f" AND {column} = ?" for column in equal)
+    sql = f"SELECT {columns} FROM {{{table}}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
+    return tx.rows(sql, before or 2**63 - 1, *equal.values(), limit)
 
 
 def is_pattern(value: object) -> bool:
@@ -55,12 +62,12 @@ def buried_after(tx: Tx, filters: Mapping[str, Any], after: int, limit: int) -> 
 def buried_groups(tx: Tx, filters: Mapping[str, Any], limit: int) -> list[Row]:
     """Counts the newest `limit` by handler, by the start of the error, and by whether they can be retried."""
     source, params = _buried(filters)
-    newest = (
+    latest = (
         f"SELECT id, handler, SUBSTR(error_message, 1, {ERROR_HEAD}) AS error, {CAN_RETRY} AS can_retry"
         f" FROM {source} ORDER BY id DESC LIMIT ?"
     )
     sql = (
-        f"SELECT handler, error, can_retry, COUNT(*) AS jobs, MAX(id) AS last_id FROM ({newest}) AS newest"
+        f"SELECT handler, error, can_retry, COUNT(*) AS jobs, MAX(id) AS last_id FROM ({latest}) AS newest"
         " GROUP BY handler, error, can_retry"
     )
     return tx.rows(sql, *params, limit)

@@ -116,10 +116,3 @@ def overdue(tx: Tx, now: datetime, after: int, limit: int) -> list[int]:
         f"SELECT id FROM {{workflows:idx_deadline}} WHERE {ACTIVE} AND deadline_at <= ? AND id > ? ORDER BY id LIMIT ?"
     )
     return tx.column(sql, now, after, limit)
-
-
-def newest(tx: Tx, filters: Mapping[str, Any], before: int | None, limit: int) -> list[Row]:
-    """Runs whose columns equal `filters`, newest first."""
-    where = "".join(f" AND {column} = ?" for column in filters)
-    sql = f"SELECT * FROM {{workflows}} WHERE id < ?{where} ORDER BY id DESC LIMIT ?"
-    return tx.rows(sql, before or 2**63 - 1, *filters.values(), limit)
