@@ -26,7 +26,7 @@ _TIMEOUT_SECONDS = 60
 
 @click.command(cls=AppCommand)
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
-def demo(given: Queuety, folder: Path | None) -> None:
+def demo(app: Queuety, folder: Path | None) -> None:
     """Run a real workflow over the text files in FOLDER, by default Queuety's own source.
 
     It uses the configured database, on a queue of its own, and creates the tables if they are missing.
@@ -35,9 +35,9 @@ def demo(given: Queuety, folder: Path | None) -> None:
     if next(texts.find(folder), None) is None:
         raise click.ClickException(f"{folder} has no text files to read. Give another folder, or none.")
     # An app of its own, so that none of the user's middleware or hooks runs.
-    chosen = given.configuration
-    with closing(Queuety(chosen.database, prefix=chosen.prefix, settings=chosen.settings)) as app:
-        _run_demo(app, folder)
+    chosen = app.configuration
+    with closing(Queuety(chosen.database, prefix=chosen.prefix, settings=chosen.settings)) as own_app:
+        _run_demo(own_app, folder)
 
 
 def _run_demo(app: Queuety, folder: Path) -> None:
