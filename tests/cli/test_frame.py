@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import inspect
 import io
 import json
 import os
@@ -15,6 +16,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from queuety_cli.loading import AppCommand
 from queuety_cli.main import main
 from queuety_cli.text import harmless
 
@@ -67,6 +69,18 @@ def test_every_command_has_help_and_the_global_options_and_is_in_the_manual(bare
     for path in every_command():
         assert "--wp-config" in bare(*path, "--help").stdout
         assert f"`{' '.join(path)}" in manual, path
+
+
+def test_every_command_takes_the_arguments_that_it_is_given():
+    for path in every_command():
+        command = main
+        for name in path:
+            command = command.get_command(click.Context(command), name)
+        names = [each.name for each in command.params if each.expose_value]
+        if isinstance(command, AppCommand):
+            inspect.signature(command.callback).bind(app=None, **dict.fromkeys(names))
+        else:
+            assert "app" not in inspect.signature(command.callback).parameters, path
 
 
 @pytest.mark.parametrize("position", range(3))
