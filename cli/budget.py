@@ -9,7 +9,7 @@ from queuety import Budget, Queuety
 from queuety.runtime.budgets import not_found
 
 from .loading import AppGroup
-from .output import show_lines, show_record, show_rows, success
+from .output import show_lines, show_record, show_rows, success, warn
 from .params import format_option, list_format_option, read_amounts
 from .spend import described
 
@@ -31,8 +31,10 @@ def set_budget(app: Queuety, name: str, limits: dict[str, Any], per: Any) -> Non
     if "per" in limits:
         raise click.BadParameter("Give the period as --per.", param_hint="UNIT=AMOUNT")
     if known := app.budgets.get(name):
-        limits = {unit: each.limit for unit, each in known.spend.items() if each.limit is not None} | limits
-        per = per or known.per
+        kept = {unit: each.limit for unit, each in known.spend.items() if each.limit is not None}
+        for unit in limits.keys() - known.spend.keys():
+            warn(f"The budget had no unit {unit}. That is added, beside {', '.join(kept)}.")
+        limits, per = kept | limits, per or known.per
     app.budgets.set(name, per=None if per == "never" else per, **limits)
     success(f"The budget '{name}' is set.")
 

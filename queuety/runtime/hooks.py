@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
+from datetime import timedelta
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -71,7 +72,7 @@ def call_once(runtime: Runtime, task: Task, hook: Handler, subject: Subject, *ar
         action, account, lacking, need = failure.error.shortfall
         if action is accounts.OnShortfall.WAIT:
             raise Snooze(_WAIT_SECONDS)
-        until = accounts.next_review(clock.now())
+        until = accounts.next_review(clock.now() + timedelta(hours=1))  # The row must last until the next try.
         refusal = BudgetRefusal(TASK_IDS + task.id, subject.workflow_id, account.key, lacking, need, until)
         runtime.transact(lambda unit: unit.accounts.refusals.append(refusal))
         runtime.registry.warned.warn(f"The hook {hook.name} of {subject.label} waits. {failure.message}")

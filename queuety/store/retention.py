@@ -74,6 +74,8 @@ WORKFLOWS = Rule(
         f" WHERE d.dependency_workflow_id = t.id AND w.{_LIVE})",
         "EXISTS (SELECT 1 FROM {jobs} j JOIN {jobs} d ON d.depends_on = j.id"
         " WHERE j.workflow_id = t.id AND d.status <> 'completed')",
+        "EXISTS (SELECT 1 FROM {py_accounts} a JOIN {py_refusals} r ON r.account = a.account"
+        " WHERE a.workflow_id = t.id AND r.until_at IS NOT NULL)",
     ],
 )
 # For workers. `app.workflows.purge` leaves cancelled runs.

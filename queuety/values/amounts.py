@@ -82,10 +82,6 @@ def text(number: Decimal) -> str:
     return format(number, "f")
 
 
-def shown(amounts: Amounts) -> str:
-    return ", ".join(f"{text(each)} {name}" for name, each in amounts.items())
-
-
 def to_json(amounts: Amounts) -> dict[str, str]:
     return {name: text(each) for name, each in amounts.items()}
 

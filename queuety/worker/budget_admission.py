@@ -5,7 +5,6 @@ a higher limit is postponed, so that no worker has to read past it. One that fai
 without its handler being called.
 """
 
-import logging
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -23,8 +22,6 @@ from ..store.claims import Exclusion
 from ..values import amounts
 from ..values.spending import COST_UNITS, Account, AccountKind, BudgetRefusal, Need
 
-log = logging.getLogger("queuety")
-
 
 class _Request(NamedTuple):
     accounts: Sequence[Account]
@@ -40,8 +37,6 @@ class BudgetAdmission:
         self._waiting: dict[Exclusion, _Request] = {}
         self._admitted: list[tuple[list[Attempt], _Request]] = []
         self._failing: dict[Attempt, Shortfall] = {}
-        self._logged: set[str] = set()
-        """The accounts that this transaction has warned of."""
 
     @property
     def exclusions(self) -> list[Exclusion]:
@@ -49,7 +44,6 @@ class BudgetAdmission:
 
     def review(self, unit: Unit) -> None:
         """End the waits of as many as there is room for, the oldest first."""
-        self._logged.clear()
         if not self._waiting:
             return
         found = unit.accounts.peek(each for request in self._waiting.values() for each in request.accounts)
@@ -128,22 +122,17 @@ class BudgetAdmission:
         if len(group) > 1:
             return [each for each in group if self._admit(unit, [each], cost, own, behind)]
         lack, request = max(lacks, key=lambda pair: pair[0].action)
-        if lack.action is OnShortfall.FAIL:
+        if lack.action is not OnShortfall.POSTPONE:
             behind.add(line)
+        if lack.action is OnShortfall.FAIL:
             self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
             return group
         if lack.action is OnShortfall.WAIT:
-            behind.add(line)
             self._waiting[line] = request
         elif attempt.job.id > 0:
-            self._say_why(unit, lack)
+            unit.on_commit.append(partial(unit.registry.warned.warn, f"Work waits. {accounts.explain(*lack[1:])}"))
             unit.accounts.refusals.append(_refusal(attempt, lack, accounts.next_review(unit.now)))
         return []
-
-    def _say_why(self, unit: Unit, lack: Shortfall) -> None:
-        if lack.account.key not in self._logged:
-            self._logged.add(lack.account.key)
-            unit.on_commit.append(partial(log.warning, "Work waits. %s", accounts.explain(*lack[1:])))
 
 
 def _terms(attempt: Attempt) -> object:

@@ -1,6 +1,7 @@
 """Hooks under caps and named budgets."""
 
 import pytest
+from freezegun import freeze_time
 
 from queuety import BudgetExceeded, InvalidState
 from tests.spending.conftest import usd
@@ -99,3 +100,13 @@ def test_a_guard_that_does_not_fit_rejects_its_event(app, shop, paid_hook):
 def test_the_budget_of_a_reducer_is_not_ignored_in_silence(app, shop, paid_hook):
     run = shop.run(app.workflow("w").for_each("xs", shop.item, reducer=paid_hook({}, charge_to="b")), xs=[1])
     assert "its charge_to= is ignored" in run.warnings[0]
+
+
+def test_a_purge_keeps_the_cap_that_a_hook_below_it_waits_for(app, shop, paid_hook):
+    agent = app.workflow("agent").then(shop.step).compensate_with(paid_hook()).wait_for_signal("go")
+    with freeze_time("2030-01-01") as clock:
+        root = shop.run(app.workflow("w").max_spend(usd="0.1").start_agents("xs", agent), xs=[1])
+        app.workflows.cancel(root.workflow_id + 1)
+        clock.tick(30)
+        assert app.workflows.purge(0) == 0
+        assert usd(shop.again(root, max_spend={"usd": 1})) == (1, 0.2, 0)

@@ -29,7 +29,7 @@ def test_the_commands(app, database_url, asking):
     assert cli.json("workflow", "status", 1)["spend"]["usd"]["spent"] == "0.30"
 
     assert "must be a number" in cli.error("budget", "set", "tenant", "usd=$5")
-    cli("budget", "set", "tenant", "tokens=1e6")
+    assert "had no unit tokens" in cli("budget", "set", "tenant", "tokens=1e6").stderr
     rows = [(row["unit"], row["limit"], row["spent"], row["per"]) for row in cli.json("budget", "list")]
     assert rows == [("usd", "9", "0.30", "day"), ("tokens", "1000000", "0", "day")]
     assert "0.30 of 9 usd spent" in cli("budget", "show", "tenant").stdout

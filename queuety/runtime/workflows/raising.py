@@ -29,7 +29,7 @@ def raise_cap(unit: Unit, run: Run, raised: Amounts, ids: list[int], *, is_reviv
     line = payers.levels(unit, run)
     if not raised and not any(level.caps for level in line) and ids == [run.id]:
         return
-    own = (line[0] if line else Level.of(run)).account(next(iter(line[1:]), None))
+    own = caps.payers(line or [Level.of(run)])[0]
     refusals = store.refusals.by_accounts(unit.tx, [own.key], ID) + store.refusals.of_runs(unit.tx, ids, ID)
     # A run that goes on no longer owes its hooks, and one that cannot has no use for the call that failed it.
     refusals = [r for r in refusals if not (r.is_hook if is_revived else r.workflow_id in ids and not r.until)]
@@ -37,10 +37,11 @@ def raise_cap(unit: Unit, run: Run, raised: Amounts, ids: list[int], *, is_reviv
     if own.limits:
         unit.accounts.lock([own])
         own = unit.accounts.locked[own.key]
-    if not (is_revived or refusals) and run.status is WorkflowStatus.FAILED:
-        raise run.refusal(obstacle_to_retry(run) or "")
-    if not (is_revived or refusals) and run.status.finished and not (line and line[0].is_outlived):
-        raise run.refusal("Nothing is left that a higher cap would let go on.")
+    if run.status.finished and not (is_revived or refusals):
+        if run.status is WorkflowStatus.FAILED:
+            raise run.refusal(obstacle_to_retry(run) or "")
+        if not (line and line[0].is_outlived):
+            raise run.refusal("Nothing is left that a higher cap would let go on.")
     own = caps.raised(run, own, raised, line[1:])
     found[own.key] = own
     caps.require_room(run, [(found[each.account], each) for each in refusals if each.account in found])
@@ -54,7 +55,7 @@ def stop_asking(unit: Unit, run: Run) -> None:
     """For a run that is cancelled. The independent runs that wait for its cap then fail."""
     line = payers.levels(unit, run)
     if line and line[0].caps.asks and line[0].is_outlived:
-        own = line[0].account(next(iter(line[1:]), None))
+        own = caps.payers(line)[0]
         unit.flush()  # Its jobs are locked before its account.
         unit.accounts.lock([own])
         unit.accounts.locked[own.key] = unit.accounts.locked[own.key]._replace(asks=False)
