@@ -210,9 +210,6 @@ class State:
     def maps_in_note(self, key: str) -> dict[str, dict[str, Any]]:
         return {each: as_map(entry) for each, entry in self.map_note(key).items()}
 
-    def list_in_note(self, key: str, member: str) -> list[Any]:
-        return as_list(self.map_note(key).get(member))
-
     def set_note(self, key: str, value: Any) -> None:
         """None removes it."""
         if value != self.note(key):

@@ -30,7 +30,7 @@ class DurableRules(StepRules[Durable], of=Durable):
         is_stray = job is not None and not turns.is_current(run, job)
         ids = [*map(int, children.awaited(run))]
         if not is_stray and (job or not ids):
-            return Reads(signals=[job.gate]) if job and job.gate else NO_READS
+            return waits.reads(run, job.wait) if job and job.wait else NO_READS
         # With `child`, retrying either a run or the one child that failed it revives both.
         child = not run.is_moving and children.awaits_only_the_newest(run)
         return Reads(awaited=ids, results_from=len(ids) + 1, child=child, open_payloads=is_stray)

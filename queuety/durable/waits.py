@@ -7,9 +7,11 @@ from ..engine.changes import AddEntries, Context
 from ..engine.journal import Entry, Signature
 from ..engine.run import Run
 from ..values import codec
-from ..workflows.facts import Facts
-from ..workflows.steps.signal_wait import SignalWaitRules, pass_over
+from ..values.definitions import SignalWait
+from ..workflows.facts import NO_READS, Facts, Reads
+from ..workflows.steps.signal_wait import SignalWaitRules, ignore_late
 from ..workflows.steps.wait import Satisfied
+from ..workflows.used_signals import pass_over
 from . import outcomes, turns
 from .requests import Wait
 
@@ -30,12 +32,18 @@ class FunctionWait(SignalWaitRules, owner="durable"):
         _journal(ctx, run, outcomes.expired(*_place(run), self._expiry_message))
 
 
+def reads(run: Run, step: SignalWait) -> Reads:
+    """What `park` needs."""
+    return Reads(signals=step) if step.gate or FunctionWait(step).has_expired(run) else NO_READS
+
+
 def park(ctx: Context, run: Run, facts: Facts, request: Wait, position: int, job_id: int) -> None:
-    """For a gate, `facts` has the signals that came before anybody could see it. Those do not answer it."""
-    pass_over(run, [signal.id for signal in facts.signals])
+    wait = FunctionWait(replace(request.step, index=run.current_step, result_key=_ANSWER))
+    ignore_late(run, wait.late(run, facts))
+    if wait.is_gate:  # What came before anybody could see it does not answer it.
+        pass_over(run, [signal.id for signal in facts.signals])
     turns.update(run, wait=[position, *request.signatures[0]])
-    step = replace(request.step, index=run.current_step, result_key=_ANSWER)
-    FunctionWait(step).park(ctx, run, job_id, show=request.show)
+    wait.park(ctx, run, job_id, show=request.show)
 
 
 def _place(run: Run) -> tuple[int, Signature]:

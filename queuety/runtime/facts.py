@@ -2,20 +2,17 @@
 
 from .. import store
 from ..compat import visits
-from ..compat.arrays import read_array, read_map
 from ..compat.options import whole
 from ..engine.run import Run
 from ..store import server
 from ..values import codec
 from ..values.statuses import WorkflowStatus
-from ..workflows.facts import NO_FACTS, NO_READS, Child, Facts, Reads, Signal
+from ..workflows.facts import NO_FACTS, NO_READS, Child, Facts, Reads
 from ..workflows.rules import rules_for
 from ..workflows.step_job import StepJob
-from ..workflows.steps.signal_wait import used_ids
 from ..workflows.steps.wait import parked_at
+from . import signal_facts
 from .runs import Runs
-
-_NEWEST_SIGNALS = 10
 
 
 def read(runs: Runs, run: Run, job: StepJob | None = None) -> Facts:
@@ -27,7 +24,7 @@ def read(runs: Runs, run: Run, job: StepJob | None = None) -> Facts:
         return NO_FACTS
     facts, tx, step = of_visit(runs, run), runs.tx, run.current_step
     if reads.signals:
-        (_read_unused_signals if run.is_durable else _read_signals)(runs, run, reads, facts)
+        signal_facts.read(runs, run, reads.signals, facts)
     if reads.awaited:
         _read_awaited(runs, reads, facts)
     if reads.child:
@@ -57,27 +54,6 @@ def item_results(runs: Runs, run: Run) -> dict[int, dict[str, object]]:
     items = run.items(run.current_step)
     stored = store.items.of_run(runs.tx, run.id) if items and items.has_rows else {}
     return dict(zip(stored, codec.copy_of(f"[{','.join(stored.values())}]"), strict=True))
-
-
-def _read_unused_signals(runs: Runs, run: Run, reads: Reads, facts: Facts) -> None:
-    """A durable function uses a name's signals in their order, so the newest few mostly hold all that are left."""
-    names, used = reads.signals[0].signals, set(used_ids(run))
-    rows = store.signals.named(runs.tx, run.id, names, _NEWEST_SIGNALS)
-    if len(rows) == _NEWEST_SIGNALS and rows[0][0] not in used:
-        rows = store.signals.named(runs.tx, run.id, names)
-    rows = [row for row in rows if row[0] not in used]
-    by = store.actions.senders(runs.tx, run.id, rows[0][0]) if rows else {}
-    facts.signals = [Signal(signal_id, name, read_array(text), by.get(signal_id)) for signal_id, name, text in rows]
-
-
-def _read_signals(runs: Runs, run: Run, reads: Reads, facts: Facts) -> None:
-    rows = store.signals.named(runs.tx, run.id, {name for wait in reads.signals for name in wait.signals})
-    facts.signals = [Signal(signal_id, name, read_array(text)) for signal_id, name, text in rows]
-    passes = {}
-    for wait in reads.signals if rows else ():
-        states = store.history.settled_signal_waits(runs.tx, run.id, wait.index, states=bool(wait.correlation_key))
-        passes[wait.index] = list(map(read_map, states))
-    facts.settled_passes = passes
 
 
 def _read_awaited(runs: Runs, reads: Reads, facts: Facts) -> None:

@@ -56,17 +56,6 @@ def state_after(tx: Tx, workflow_id: int, step_index: int) -> str | None:
     return texts.resolve(tx, workflow_id, [text])[0]
 
 
-def settled_signal_waits(tx: Tx, workflow_id: int, step_index: int, *, states: bool) -> list[str | None]:
-    """One entry for each pass of a wait that settled: the state before it, or None if that is not asked for."""
-    columns = tx.column(
-        f"SELECT {'state_before' if states else 'NULL'} FROM {{workflow_events:idx_workflow}} WHERE workflow_id = ?"
-        f" AND step_index = ? AND event = 'workflow_resumed' {'' if states else 'LIMIT 1'} {{latest}}",
-        workflow_id,
-        step_index,
-    )
-    return texts.resolve(tx, workflow_id, columns)
-
-
 def last_transition(tx: Tx, workflow_id: int) -> int:
     """The id of the event that ended a run's latest step, or 0."""
     sql = (

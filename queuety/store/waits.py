@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from . import texts
 from .tx import Tx
 
 STATUSES = ("waiting_for_signal", "waiting_for_workflows")
@@ -61,6 +62,19 @@ def last_parking(tx: Tx, workflow_id: int, step_index: int) -> tuple[int, dateti
         step_index,
     )
     return (row["id"], row["created_at"]) if row else None
+
+
+def settled_passes(tx: Tx, workflow_id: int, step_index: int, after: int, *, states: bool) -> dict[int, str | None]:
+    """By event, the state before each pass of a wait that settled after that event. Without `states`, only the last."""
+    rows = tx.all(
+        f"SELECT id, {'state_before' if states else 'NULL'} FROM {{workflow_events:idx_workflow}}"
+        " WHERE workflow_id = ? AND step_index = ? AND id > ? AND event = 'workflow_resumed'"
+        f" ORDER BY id {'' if states else 'DESC LIMIT 1'} {{latest}}",
+        workflow_id,
+        step_index,
+        after,
+    )
+    return dict(zip((row[0] for row in rows), texts.resolve(tx, workflow_id, [row[1] for row in rows]), strict=True))
 
 
 def parkings(tx: Tx, workflow_id: int, step_index: int) -> int:

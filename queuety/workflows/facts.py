@@ -14,8 +14,8 @@ from ..values.statuses import WorkflowStatus
 class Reads(NamedTuple):
     """Each field asks for the `Facts` of the same name."""
 
-    signals: Sequence[SignalWait] = ()
-    """Those that these waits listen for, with the waits' `settled_passes`."""
+    signals: SignalWait | None = None
+    """Those that this wait may use, with the `settled_passes` of the steps that listen for them."""
     awaited: Sequence[int] = ()
     results_from: int = 0
     """Also the `results` of the awaited runs, if at least this many have completed."""
@@ -48,8 +48,8 @@ class Child(NamedTuple):
 class Facts:
     signals: Sequence[Signal] = ()
     """The oldest first."""
-    settled_passes: Mapping[int, Sequence[dict[str, Any]]] = field(default_factory=dict)
-    """By the index of a wait: the state at each pass that has settled, as far as its correlation needs that."""
+    settled_passes: Mapping[int, Mapping[int, dict[str, Any]]] = field(default_factory=dict)
+    """By the index of a wait, then by event: the state at each pass, as far as its correlation needs that."""
     parking: tuple[int, datetime] | None = None
     """For a run that the plugin parked: the id and the time of that event."""
     awaited: Mapping[int, WorkflowStatus] = field(default_factory=dict)

@@ -31,7 +31,7 @@ class StepJob(Attempt[RunFacts]):
     shared_state: dict[str, Any] | None = None
     """For an item of a large step, which gets no copy of its own."""
     rewound: Any = None
-    gate: SignalWait | None = None
+    wait: SignalWait | None = None
     """The one at which a durable function has stopped in this job."""
     public_state: dict[str, Any]
     """`state_text` as values, which are shared and must not be changed."""

@@ -66,3 +66,8 @@ def total(state, items):
 @app.hook(name="shop.enough")
 def enough(state):
     return state["total"] > 0
+
+
+@app.durable(name="shop.ask")
+def ask(run):
+    return run.wait_for_decision(title="Refund", expires_in=60).approved

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from queuety import CallFailed, InvalidArgument, InvalidState, Snooze, StaleAnswer, WaitExpired, current
-from queuety.runtime import execution_cache, facts
+from queuety.runtime import execution_cache, signal_facts
 from queuety.runtime.durable import driver
 from tests.dashboard.visiting import client_of, read
 
@@ -18,7 +18,7 @@ on_one_database = pytest.mark.databases("sqlite")
 
 
 def test_signals_are_used_once_whether_they_come_early_or_late(app, sandbox, monkeypatch):
-    monkeypatch.setattr(facts, "_NEWEST_SIGNALS", 2)
+    monkeypatch.setattr(signal_facts, "_FIRST_PAGE", 2)
     f = app.durable(name="f")(lambda run: [run.wait_for_signal("go")["n"] for _ in range(5)])
     run_id = f.dispatch()
     app.signal(run_id, "go", {"n": 1})

@@ -88,9 +88,9 @@ def test_a_signal_is_used_once(rules):
 def test_a_signal_that_php_used_is_not_used_again(rules):
     rules.start(GO, GO)
     rules.run.set(current_step=1, status=Status.WAITING_FOR_SIGNAL)
-    assert [wait.index for wait in rules.rules.reads(rules.run, None).signals] == [0, 1]
-    assert not send(rules, ("go", {}), settled_passes={0: [{}]})
-    assert send(rules, ("go", {}), ("go", {}), settled_passes={0: [{}]})
+    assert [wait.index for wait in rules.rules.rivals(rules.run)] == [0, 1]
+    assert not send(rules, ("go", {}), settled_passes={0: {1: {}}})
+    assert send(rules, ("go", {}), ("go", {}), settled_passes={0: {1: {}}})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Expiry, stale answers and the record of who did what, through the database."""
 
+import contextlib
 import json
 import threading
 from datetime import date, timedelta
@@ -7,11 +8,13 @@ from decimal import Decimal
 
 import pytest
 
-from queuety import InvalidArgument, Queuety, StaleAnswer
+from queuety import InvalidArgument, Queuety, StaleAnswer, WaitExpired
 from queuety.api import overview
 from queuety.api.overview import inbox, timeline
 from queuety.testing import isolated
 from queuety.values import clock
+from tests.cli.conftest import Command
+from tests.dashboard.visiting import client_of, source, text_of
 from tests.support import wait_until
 
 
@@ -98,6 +101,60 @@ def test_the_inbox_counts_gates_whether_or_not_they_are_indexed(app, kit):
     kit.sql("DELETE FROM wp_queuety_py_waits WHERE workflow_id IN (1, 3)")
     assert overview.read(app, inbox.total) == 2
     assert [card.run_id for card in overview.read(app, inbox.cards, None).items] == [2, 1]
+
+
+@pytest.mark.databases("sqlite")
+def test_the_inbox_counts_and_lists_the_runs_that_ask_for_a_higher_cap(app, kit):
+    asking = kit.flow().max_spend(usd=1, on_exhausted="ask").then(kit.step("costly", reserve={"usd": 2}))
+    for builder in [asking] * 52 + [kit.flow().wait_for_approval()] * 2:
+        builder.dispatch()
+    app.flush()
+    page, cli = source(client_of(app), "/inbox"), Command(QUEUETY_DATABASE_URL=kit.url)
+    assert "Inbox 54 " in text_of(page) and "54 workflows waiting for a person" in text_of(page)
+    assert "the first 50 that ask for a higher cap" in page
+    for limit in (50, 53, 54):
+        listed = cli("workflow", "inbox", f"--limit={limit}", "--format=json")
+        assert (len(json.loads(listed.stdout)), f"These are {limit} of 54." in listed.stderr) == (limit, limit < 54)
+
+
+def store_as_the_plugin_does(kit, name):
+    kit.sql(
+        "INSERT INTO wp_queuety_signals (workflow_id, signal_name, payload, received_at)"
+        " VALUES (1, :name, '[]', '2030-01-01 00:00:00')",
+        name=name,
+    )
+
+
+@pytest.mark.parametrize("then", ["retry", "rewind", "pass"])
+def test_a_late_signal_from_php_is_reported_and_answers_no_later_visit(app, kit, then):
+    builder = kit.flow().then(kit.step("a"), "a")
+    builder = builder.wait_for_approval(title="Go?", expires_in=60, on_expiry="nap" if then == "pass" else None)
+    kit.run(builder.delay(100, name="nap").repeat_until("a", "a", expected=2))
+    assert kit.work(1, after=60).warnings == []
+    store_as_the_plugin_does(kit, "approval")
+    (warning,) = kit.status(1).warnings
+    assert warning.startswith("The signal 'approval' from PHP came after the wait 'Go?' had expired, and was ignored.")
+    if then != "pass":
+        app.workflows.retry(1) if then == "retry" else app.workflows.rewind(1, 0)
+    run = kit.work(1, after=100)
+    assert (run.status, run.warnings) == ("waiting_for_signal", [warning])
+    app.workflows.approve(1, {"n": 1})
+    assert kit.status(1).state["approval"] == {"n": 1}
+
+
+def test_nor_does_it_answer_the_next_wait_of_a_durable_function(app, kit):
+    @app.durable(name="twice")
+    def twice(run):
+        with contextlib.suppress(WaitExpired):
+            run.wait_for_signal("go", expires_in=60)
+        run.sleep(100)
+        return run.wait_for_signal("go")
+
+    kit.work(twice.dispatch())
+    kit.work(1, after=60)
+    store_as_the_plugin_does(kit, "go")
+    run = kit.work(1, after=101)
+    assert run.status == "waiting_for_signal" and "was ignored" in run.warnings[0]
 
 
 @pytest.mark.databases("mariadb")

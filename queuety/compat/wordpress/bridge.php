@@ -120,6 +120,35 @@ function call_python(string $hook, ?int $subject, array $call): ?array
     return null;
 }
 
+/** Thrown at the sender of a signal for a wait that has expired. Nothing is stored. */
+final class StaleAnswer extends \RuntimeException {}
+
+/** Locks a run, and refuses a signal from the second at which its wait expires until the run waits for it again. */
+function require_in_time(int $id, string $signal): void
+{
+    $run = query('SELECT status, current_step, state FROM {workflows} WHERE id = :id FOR UPDATE', ['id' => $id])->fetch();
+    $state = json_decode($run['state'] ?? '', true);
+    $expired = $state['_py']['expired'][$signal] ?? null;
+    if (in_array($signal, $state['_wait']['waiting_for'] ?? [], true) && $run['status'] === 'waiting_for_signal') {
+        $visit = $state['_wait']['_py'] ?? null;
+        $step = $visit['definition'] ?? $state['_steps'][$run['current_step']];
+        $end = $visit['expires_at'] ?? null;
+        if (!$visit && isset($step['expires_in'])) { // The plugin has parked it, and no Python worker has seen that yet.
+            $sql = 'SELECT UNIX_TIMESTAMP(created_at) FROM {workflow_events} WHERE workflow_id = :id AND step_index = :step'
+                . " AND event = 'workflow_waiting' ORDER BY id DESC LIMIT 1";
+            $since = query($sql, ['id' => $id, 'step' => $run['current_step']])->fetchColumn();
+            $end = (int) ($since ?: time()) + (int) $step['expires_in'];
+        }
+        $title = $step['title'] ?? $step['name'] ?? $run['current_step'];
+        $expired = $end !== null && $end <= time() ? ['title' => $title, 'at' => gmdate('Y-m-d H:i:s', $end)] : null;
+    }
+    if ($expired) {
+        throw new StaleAnswer(
+            "The wait '{$expired['title']}' of workflow #$id expired at {$expired['at']} UTC. This signal came too late, and was not used."
+        );
+    }
+}
+
 function declare_classes(): void
 {
     /** Has no code of its own. The plugin reads its options as it reads any class's. */
@@ -281,9 +310,68 @@ function declare_classes(): void
         }
     }
 
-    /** The plugin would take a step of an unknown type for one that names no handler, and fail the run there. */
+    /** Stands in for a connection until a transaction begins on it, so that `$first` is called within that. */
+    final class BeginningWith extends \PDO
+    {
+        public function __construct(private \PDO $db, private \Closure $first) {}
+
+        public function beginTransaction(): bool
+        {
+            $this->db->beginTransaction();
+            try {
+                ($this->first)();
+            } catch (\Throwable $error) {
+                $this->db->rollBack();
+                throw $error;
+            }
+            return true;
+        }
+
+        public function prepare(string $query, array $options = []): \PDOStatement|false
+        {
+            return $this->db->prepare($query, $options);
+        }
+
+        public function lastInsertId(?string $name = null): string|false
+        {
+            return $this->db->lastInsertId($name);
+        }
+
+        public function inTransaction(): bool
+        {
+            return $this->db->inTransaction();
+        }
+
+        public function commit(): bool
+        {
+            return $this->db->commit();
+        }
+
+        public function rollBack(): bool
+        {
+            return $this->db->rollBack();
+        }
+    }
+
     final class CheckedWorkflow extends Workflow
     {
+        /** The check is in the plugin's own transaction, so a worker cannot end the wait between it and the signal. */
+        public function handle_signal(int $workflow_id, string $signal_name, array $data = []): void
+        {
+            [$site, $slot] = [Queuety::connection(), new \ReflectionProperty(Connection::class, 'pdo')];
+            $db = $site->pdo();
+            $slot->setValue($site, new BeginningWith($db, function () use ($site, $slot, $db, $workflow_id, $signal_name) {
+                $slot->setValue($site, $db);
+                require_in_time($workflow_id, $signal_name);
+            }));
+            try {
+                parent::handle_signal($workflow_id, $signal_name, $data);
+            } finally {
+                $slot->setValue($site, $db);
+            }
+        }
+
+        /** The plugin would take a step of an unknown type for one that names no handler, and fail the run there. */
         public function dispatch_definition(array $definition, array $initial_state = [], array $dispatch_options = []): int
         {
             if (isset($definition['partition'])) {

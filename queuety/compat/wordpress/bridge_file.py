@@ -12,7 +12,7 @@ from ...values.options import JobOptions
 from ..bridge import COLUMNS, TYPE_ADVICE
 
 FILE_NAME = "queuety-python.php"
-TABLES = ("jobs", "py_bridge", "py_tasks", "py_workers")
+TABLES = ("jobs", "workflows", "workflow_events", "py_bridge", "py_tasks", "py_workers")
 
 _BASES = {"job": "PythonJob", "step": "PythonStep", "item": "PythonStep", "action": "PythonJob", "hook": "PythonHook"}
 _RESERVED = re.compile(

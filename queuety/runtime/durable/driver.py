@@ -110,8 +110,8 @@ class _Driver:
         if isinstance(request, Remember):
             entry = Entry(blocked.first, *request.signatures[0], result=request.value)
             return entry if now < self._ends_at and self._add(entry) else Yielded()
-        if isinstance(request, Wait) and request.step.gate:
-            self._attempt.gate = request.step
+        if isinstance(request, Wait):
+            self._attempt.wait = request.step
         if not isinstance(request, Calls):
             return blocked
         call = self._inline.attempt(request, blocked.first)

@@ -15,7 +15,8 @@ from ...values.statuses import WorkflowStatus
 from ...workflows import control, ending, gates, partition, time_travel
 from ...workflows.hooks import HOOKS
 from ...workflows.rules import rules_for
-from .. import facts
+from ...workflows.steps.signal_wait import ignore_late
+from .. import facts, signal_facts
 from ..core import Unit
 from . import raising
 
@@ -80,6 +81,8 @@ def retry(
 
 def _revive(unit: Unit, run: Run, above: list[int], below: list[int], raised: Mapping[str, int]) -> None:
     parents, children = ([each for each in map(unit.runs.lock, ids) if each] for ids in (above, below))
+    for each in (*parents, run, *children):
+        ignore_late(each, signal_facts.late(unit.runs, each))
     if lowest := control.retry(unit.ctx, run, parents, children, raised):
         _renew_deadlines(unit, [*parents, run, *children])
         rules_for(lowest.step).retry(unit.ctx, lowest, facts.read(unit.runs, lowest))
@@ -98,6 +101,7 @@ def rewind(unit: Unit, workflow_id: int, to_step: int, by: str | None = None) ->
     last_job, (last_child, _) = store.jobs.last_of_run(tx, run.id), store.workflows.last_child(tx, run.id) or (0, "")
     unit.changes.writes.append(_action(unit, run, "rewound", by))
     store.refusals.forget_runs(tx, [run.id])
+    ignore_late(run, signal_facts.late(unit.runs, run))
     time_travel.rewind(unit.ctx, run, to_step, as_map(snapshot), last_job, last_child)
     _renew_deadlines(unit, [run])
 

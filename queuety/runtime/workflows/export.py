@@ -1,5 +1,6 @@
 """Exports a run with its whole history, and imports such an export as a new run."""
 
+from itertools import compress
 from typing import Any
 
 from ... import store
@@ -11,7 +12,7 @@ from ...engine.run import Run
 from ...values import limits
 from ...values.errors import InvalidArgument
 from ...values.statuses import WorkflowStatus
-from ...workflows import start, time_travel
+from ...workflows import start, time_travel, used_signals
 from ...workflows.steps.wait import parked_at
 from ...workflows.steps.workflow_wait import WorkflowWaitRules
 from .. import facts
@@ -85,7 +86,7 @@ def _copy_history(unit: Unit, run: Run, history: documents.History) -> None:
     copy(tx, "chunks", history.chunks)
     for row in history.artifacts:
         store.artifacts.put(tx, row, unit.now)
-    old_ids = [row.pop("id") for row in history.signals]
-    used = run.state.list_in_note("signals", "ids")
-    ids = [new for old, new in zip(old_ids, copy(tx, "signals", history.signals), strict=True) if old in used]
-    run.state.set_note("signals", {"run": run.id, "ids": ids} if ids else None)
+    used = used_signals.UsedSignals(run.id, run.state.map_note(used_signals.NOTE))
+    are_used = [used.has(row.pop("id") or 0, row["signal_name"]) for row in history.signals]
+    run.state.set_note(used_signals.NOTE, None)
+    used_signals.pass_over(run, list(compress(copy(tx, "signals", history.signals), are_used)))

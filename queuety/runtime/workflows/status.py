@@ -17,7 +17,7 @@ from ...workflows import gates, partition
 from ...workflows.facts import NO_FACTS
 from ...workflows.rules import rules_for
 from ...workflows.steps.wait import parked_at
-from .. import facts
+from .. import facts, signal_facts
 from ..core import Unit
 from . import spend as spend_of
 from .explain import explain
@@ -93,6 +93,7 @@ def _describe(
     rules, wait = rules_for(run.step), run.state.wait
     found = facts.read(unit.runs, run) if detailed else NO_FACTS
     details = (parked_at(run) or rules).wait_details(run, found) if detailed and wait.waiting_for is not None else None
+    late = signal_facts.late(unit.runs, run) if detailed else {}
     join = rules.join(run, found) if detailed else None
     return WorkflowRun(
         workflow_id=run.id,
@@ -123,7 +124,7 @@ def _describe(
         explanation=explain(unit, run, found) if detailed else None,
         progress=join.progress if join else None,
         gate=gate_of(unit, run),
-        warnings=mistakes.of(run),
+        warnings=list(dict.fromkeys([*mistakes.of(run), *late.values()])),
         spend=spend,
         spending=spend_of.parts(unit, run, spend) if detailed else None,
         exceeded=error.budget if error else None,

@@ -1,10 +1,10 @@
 """Waiting for signals, which includes approvals, decisions and input.
 
-A signal is used once. The table has no column for that, so the ids that Python uses are noted in the state.
-PHP always uses the oldest match, so what it has used follows from the waits that have settled.
+A signal is used once. Python notes those that it uses. PHP always uses the oldest match, so what it has used follows
+from the waits that have settled.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ...compat import phpjson
@@ -25,6 +25,7 @@ from ...values.statuses import WorkflowStatus
 from ...values.waits import WaitVisit
 from ..facts import Facts, Reads, Signal
 from ..step_job import StepJob
+from ..used_signals import NOTE, UsedSignals, pass_over
 from .wait import Satisfied, WaitRules, parked_at, visit_id
 
 EXPIRED = "expired"
@@ -52,15 +53,12 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             limits.text(name, "signal's name", limits.NAME)
 
     def reads(self, run: Run, job: StepJob | None) -> Reads:
-        return Reads(signals=[self.step] if self.owner else self._rivals(run))
+        return Reads(signals=self.step)
 
     def perform(self, ctx: Context, run: Run, facts: Facts, job: StepJob, result: Result) -> Verdict:
         if self.step.correlation_key:
             self.has_key(ctx, run, self.step.correlation_key, "no signal can match")
-        # Python refuses a late signal, but the plugin stores it. It must not answer this pass.
-        expired = run.state.maps_in_note(EXPIRED)
-        last = {name: whole(expired[name].get("last_signal")) or 0 for name in self.step.signals if name in expired}
-        pass_over(run, [signal.id for signal in facts.signals if signal.id > last.get(signal.name, signal.id)])
+        ignore_late(run, self.late(run, facts))
         return super().perform(ctx, run, facts, job, result)
 
     def subscribe(self, ctx: Context, run: Run) -> tuple[list[str], dict[str, Any]]:
@@ -69,15 +67,38 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             mistakes.warn(
                 ctx, run, f"Step {step.label} shows state[{key!r}], which is missing, so the person sees no value."
             )
-        run.state.set_note(EXPIRED, self._other_expiries(run))
         matching: dict[str, Any] = {"match_payload": step.match_payload, "correlation_key": step.correlation_key}
         return list(step.signals), {"human_wait": step.gate, "result_key": step.result_key} | matching
 
+    def index(self, ctx: Context, run: Run, visit: WaitVisit, job_id: int) -> None:
+        run.state.set_note(EXPIRED, self._other_expiries(run))
+        super().index(ctx, run, visit, job_id)
+
     def check(self, run: Run, facts: Facts) -> Satisfied | None:
-        chosen = self._choose(self._matches(run, facts))
-        used = {"run": run.id, "ids": [*used_ids(run), *(signal.id for signal in chosen)]}
-        notes = {"signals": used, EXPIRED: self._other_expiries(run)}
-        return Satisfied(self._output(chosen), notes, chosen[0].by) if chosen else None
+        used = self._used(run, facts)
+        if not (chosen := self._choose(self._matches(run, facts, used))):
+            return None
+        # The chosen stay among those that are read, since the next wait takes this pass for one of PHP's.
+        used.raise_floors(self.step.signals, facts.signals)
+        used.add(signal.id for signal in chosen)
+        return Satisfied(self._output(chosen), {NOTE: used.written(), EXPIRED: self._other_expiries(run)}, chosen[0].by)
+
+    def needs_no_later_signal(self, run: Run, facts: Facts) -> bool:
+        return all(self._used_by_php(run, facts)) and self.check(run, facts) is not None
+
+    def has_expired(self, run: Run) -> bool:
+        return not run.state.map_note(EXPIRED).keys().isdisjoint(self.step.signals)
+
+    def late(self, run: Run, facts: Facts) -> dict[int, str]:
+        """By id, a warning for each signal that came after the wait expired. Only the plugin stores such a one."""
+        expired, used = run.state.maps_in_note(EXPIRED), self._used(run, facts)
+        return {
+            signal_id: f"The signal {name!r} from PHP came after the wait {expired[name].get('title')!r} had expired, "
+            "and was ignored. To have such a sender told, run `queuety wordpress bridge`."
+            for signal_id, name, *_ in facts.signals
+            if name in expired and name in self.step.signals and not used.has(signal_id, name)
+            if signal_id > (whole(expired[name].get("last_signal")) or 0)
+        }
 
     def note_expiry(self, run: Run, facts: Facts, visit: WaitVisit) -> None:
         last = max((signal.id for signal in facts.signals), default=0)
@@ -97,7 +118,7 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
         return correlates and phpjson.contains(data, self.step.match_payload)
 
     def wait_details(self, run: Run, facts: Facts) -> dict[str, Any]:
-        step, matched = self.step, [signal.name for signal in self._matches(run, facts)]
+        step, matched = self.step, [signal.name for signal in self._matches(run, facts, self._used(run, facts))]
         return {
             "step_name": step.name,
             "result_key": step.result_key,
@@ -129,18 +150,26 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             name: entry for name, entry in run.state.map_note(EXPIRED).items() if name not in self.step.signals
         } or None
 
-    def _rivals(self, run: Run) -> list[SignalWait]:
-        """The waits that listen for any of the same signals, this one included."""
+    def rivals(self, run: Run) -> list[SignalWait]:
+        """The steps that listen for any of the same signals, this one included."""
         own = set(self.step.signals)
         return [step for step in run.steps() if isinstance(step, SignalWait) and not own.isdisjoint(step.signals)]
 
-    def _matches(self, run: Run, facts: Facts) -> list[Signal]:
+    def _used(self, run: Run, facts: Facts) -> UsedSignals:
+        used = UsedSignals.of(run)
+        used.add(signal.id for chosen in self._used_by_php(run, facts) for signal in chosen)
+        used.passes |= {str(index): max(passes) for index, passes in facts.settled_passes.items() if passes}
+        return used
+
+    def _used_by_php(self, run: Run, facts: Facts) -> Iterator[list[Signal]]:
+        """For each pass that has settled, what the plugin would have used."""
+        for rival in map(SignalWaitRules, self.rivals(run)):
+            for state in facts.settled_passes.get(rival.step.index, {}).values():
+                yield rival._choose(rival._first_fits(facts.signals, state))
+
+    def _matches(self, run: Run, facts: Facts, used: UsedSignals) -> list[Signal]:
         """For each name, the oldest unused signal that fits, in order of arrival."""
-        used = set(used_ids(run))
-        for rival in map(SignalWaitRules, self._rivals(run)):
-            for state in facts.settled_passes.get(rival.step.index, ()):
-                used.update(signal.id for signal in rival._choose(rival._first_fits(facts.signals, state)))
-        return self._first_fits((signal for signal in facts.signals if signal.id not in used), run.state.values)
+        return self._first_fits((each for each in facts.signals if not used.has(each.id, each.name)), run.state.values)
 
     def _first_fits(self, signals: Iterable[Signal], state: Mapping[str, Any]) -> list[Signal]:
         first: dict[str, Signal] = {}
@@ -181,13 +210,7 @@ def next_listening(run: Run, name: str) -> SignalWaitRules | None:
     return next((SignalWaitRules(step) for step in ahead if name in step.signals), None)
 
 
-def pass_over(run: Run, ids: list[int]) -> None:
-    """Count these signals as used."""
-    if ids:
-        run.state.set_note("signals", {"run": run.id, "ids": list(dict.fromkeys([*used_ids(run), *ids]))})
-
-
-def used_ids(run: Run) -> list[int]:
-    """The note names its run, since a copy that PHP makes has signals with other ids."""
-    is_its_own = run.state.map_note("signals").get("run") == run.id
-    return [each for each in run.state.list_in_note("signals", "ids") if type(each) is int] if is_its_own else []
+def ignore_late(run: Run, late: Mapping[int, str]) -> None:
+    """Before an expiry is forgotten, so that what came too late for one visit does not answer the next."""
+    pass_over(run, late)
+    mistakes.keep(run, late.values())
