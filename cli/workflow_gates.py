@@ -8,6 +8,7 @@ from queuety import Queuety
 from queuety.api import overview
 from queuety.api.overview import inbox as cards
 from queuety.api.overview import spend
+from queuety.values import limits
 
 from .loading import AppCommand
 from .output import show_rows, success, warn
@@ -28,25 +29,22 @@ _gate = click.option("--gate", metavar="ID", help="Refuse unless the run is stil
 @limit_option()
 @list_format_option
 def inbox(app: Queuety, limit: int, form: str) -> None:
-    """List the runs that wait for a person, newest first."""
-    found: list[cards.Card] = []
-    before = None
-    while len(found) < limit:
-        page = overview.read(app, cards.cards, before, limit - len(found))
-        found, before = found + page.items, page.next
-        if before is None:
-            break
+    """List the runs that wait for a person: those that ask for a higher cap, then those at a gate, newest first."""
     rows: list[tuple[Any, ...]] = [
         (each.run_id, each.run_name, None, "budget", "Raise the cap", None, None, each.spend)
-        for each in overview.read(app, spend.questions)[:limit]
+        for each in overview.read(app, spend.questions, limit)
     ]
-    rows += [
-        (each.run_id, each.run_name, each.id, each.kind, each.title, gate_place(each), time_left(each), each.show)
-        for each in found
-    ]
+    before: int | None = limits.ID
+    while before and len(rows) < limit:
+        page = overview.read(app, cards.cards, before, limit - len(rows))
+        before = page.next
+        rows += [
+            (each.run_id, each.run_name, each.id, each.kind, each.title, gate_place(each), time_left(each), each.show)
+            for each in page.items
+        ]
     show_rows(("ID", "Name", "Gate", "Kind", "Title", "Place", "TimeLeft", "Show"), rows, form, absent="-")
-    if before:
-        warn(f"These are {len(found)} of {overview.read(app, cards.total)}. Raise --limit to see more.")
+    if len(rows) == limit and (total := overview.read(app, cards.total)) > limit:
+        warn(f"These are {limit} of {total}. Raise --limit to see more.")
 
 
 @click.command(cls=AppCommand)

@@ -19,6 +19,7 @@ PERIODS = {"1h": (60, 60), "24h": (1800, 48), "7d": (10800, 56)}
 
 _RECENT_FAILURES = 3
 _LOGS_OF_A_JOB = 100
+_QUESTIONS = 50
 
 
 def overview(dashboard: Dashboard, params: Params) -> Shown:
@@ -59,9 +60,9 @@ def artifact(dashboard: Dashboard, params: Params) -> Shown:
 
 
 def inbox(dashboard: Dashboard, params: Params) -> Shown:
-    questions = [] if params.before else read(dashboard.app, spend.questions)
+    questions = [] if params.before else read(dashboard.app, spend.questions, _QUESTIONS)
     page = read(dashboard.app, gates.cards, params.before, gates.CARDS_PER_PAGE)
-    return "inbox.html", {"page": page, "questions": questions}
+    return "inbox.html", {"page": page, "questions": questions, "may_have_more": len(questions) == _QUESTIONS}
 
 
 def jobs(dashboard: Dashboard, params: Params) -> Shown:

@@ -10,7 +10,6 @@ from ...runtime.workflows import spend
 from ...runtime.workflows.spend import Figures, Spending
 from ...values.amounts import ZERO, plus
 
-MOST_QUESTIONS = 50
 MOST_RUNS = 100
 
 
@@ -35,8 +34,8 @@ class RunSpend(NamedTuple):
     parts: Spending
 
 
-def questions(unit: Unit) -> list[Question]:
-    refusals = store.refusals.asking(unit.tx, MOST_QUESTIONS)
+def questions(unit: Unit, most: int) -> list[Question]:
+    refusals = store.refusals.asking(unit.tx, most)
     if not refusals:
         return []
     found = store.accounts.find(unit.tx, [each.account for each in refusals])
