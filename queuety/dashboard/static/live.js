@@ -10,7 +10,8 @@ let isPaused = false;
 let shownAt = new Date();
 let latest;
 let lastAsked = 0;
-let lastAnswered = 0;
+let firstWanted = 0;
+let acted;
 
 // Without a reason, the page is current.
 function showStatus(label, tone, reason) {
@@ -34,12 +35,15 @@ function hasSelection() {
   return !getSelection().isCollapsed && getSelection().containsNode(main, true);
 }
 
-function show(page, acted) {
+function show(page) {
   if (!acted && isPaused) return showPaused();
   if (!acted && hasSelection()) return showStatus("Waiting", "wait", "Refreshing waits while text is selected.");
   latest = page.getElementById("main");
   const twin = acted && page.getElementById(acted.id);
   if (twin) applyAll(acted, twin);
+  acted = null;
+  // Old controls keep their places so that no other takes them. Here none is to come.
+  if (latest.matches("[data-ended]:not(:has([data-control]))")) applyAll(main, latest);
   offerChanges(applyWithoutMoving(main, latest));
   document.title = page.title;
   badge.textContent = page.getElementById("badge").textContent;
@@ -54,10 +58,17 @@ function showRefusal(status, page) {
   showStatus("Not live", "bad", cause || `The dashboard answered with the status ${status}.`);
 }
 
-// `acted` is the part of the page that the person has just acted on, whose controls may therefore change.
-export async function refresh(acted) {
+// `part` is the part of the page that the person has just acted on, whose controls may therefore change.
+export async function refresh(part) {
   const turn = ++lastAsked;
-  const warn = (reason) => turn > lastAnswered && showStatus("Not live", "bad", reason);
+  // An answer that is under way is from before the change, and a later one may come first.
+  if (part) [acted, firstWanted] = [part, turn];
+  await load(turn);
+  if (acted === part) acted = null;
+}
+
+async function load(turn) {
+  const warn = (reason) => turn >= firstWanted && showStatus("Not live", "bad", reason);
   const slow = setTimeout(warn, SLOW_MS, "The dashboard or its database is not answering.");
   let response, text;
   try {
@@ -68,11 +79,11 @@ export async function refresh(acted) {
   } finally {
     clearTimeout(slow);
   }
-  if (turn < lastAnswered) return;
-  lastAnswered = turn;
+  if (turn < firstWanted) return;
+  firstWanted = turn + 1;
   const page = new DOMParser().parseFromString(text, "text/html");
   // A proxy or a host app may answer with its own login page.
-  if (response.ok && page.querySelector("#main[data-live]")) show(page, acted);
+  if (response.ok && page.querySelector("#main[data-live]")) show(page);
   else showRefusal(response.ok ? 401 : response.status, page);
 }
 

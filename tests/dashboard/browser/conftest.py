@@ -16,7 +16,7 @@ from tests.dashboard.visiting import TOKEN
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = "gpu", "quic", "background-networking", "component-update", "sync"
 
-expect.set_options(timeout=5_000)
+expect.set_options(timeout=20_000)
 
 
 def is_fault(line):

@@ -23,7 +23,7 @@ def waiting(app):
     return {run.workflow_id for run in app.workflows.list(status="waiting_for_signal")}
 
 
-@pytest.mark.parametrize("device", ["mouse", pytest.param("touchscreen", marks=pytest.mark.long)])
+@pytest.mark.parametrize("device", ["mouse", "touchscreen"])
 def test_a_new_run_does_not_take_the_place_of_the_card_that_is_aimed_at(app, page, device):
     press = page.mouse.click if device == "mouse" else page.touchscreen.tap
     gated = app.workflow("gated").wait_for_approval()
@@ -44,7 +44,6 @@ def test_a_new_run_does_not_take_the_place_of_the_card_that_is_aimed_at(app, pag
     assert waiting(app) == {older, *unread}
 
 
-@pytest.mark.long
 def test_a_card_that_is_pushed_off_the_page_can_still_be_answered(app, page, monkeypatch):
     monkeypatch.setattr("queuety.api.overview.inbox.CARDS_PER_PAGE", 2)
     gated = app.workflow("gated").wait_for_approval()
@@ -133,7 +132,6 @@ def test_a_card_shows_what_its_gate_declares_and_asks_for_its_fields(app, page):
     assert app.workflow_status(run_id).state["answer"] == answer
 
 
-@pytest.mark.long
 def test_the_timeline_has_the_name_that_the_host_app_gives(app, host, page):
     host.site = Starlette(routes=[Mount("/ops", create_app(app, user=lambda request: "Bea"))])
     fail = app.step(name="fail", max_attempts=1)(lambda state: 1 / 0)
@@ -152,7 +150,6 @@ def test_the_timeline_has_the_name_that_the_host_app_gives(app, host, page):
     expect(page.locator("#timeline li:has(time)", has_text="Bea")).to_contain_text(done)
 
 
-@pytest.mark.long
 def test_a_run_that_asks_for_money_is_counted_and_answered_in_the_inbox(app, page):
     costly = app.step(name="costly", reserve={"usd": 2})(lambda state: {})
     page.goto("/inbox")
@@ -168,7 +165,6 @@ def test_a_run_that_asks_for_money_is_counted_and_answered_in_the_inbox(app, pag
     assert app.workflow_status(run_id).status == "completed"
 
 
-@pytest.mark.long
 def test_input_is_entered_in_fields_that_a_refresh_leaves_alone(app, page):
     gated = app.workflow("gated").wait_for_approval()
     asked = start(app, app.workflow("asked").max_state_bytes(90).wait_for_input(result_key="answer"))
@@ -246,3 +242,44 @@ def test_a_button_is_not_replaced_by_its_opposite(app, page):
     button(page, "1 new").click()
     button(page.locator("#queue-mail"), "Resume").click()
     expect(pause).to_be_enabled()
+
+
+@pytest.mark.parametrize("is_answered_here", [True, False])
+def test_the_page_of_a_run_that_has_ended_keeps_no_button(app, page, is_answered_here):
+    run_id = start(app, app.workflow("w").wait_for_approval())
+    page.goto(f"/workflows/{run_id}")
+    if is_answered_here:
+        button(page, "Approve").click()
+    else:
+        page.get_by_label("Note or reason").fill("Looks good")
+        app.workflows.approve(run_id)
+        refresh(page)
+    expect(page.locator("h1")).to_contain_text("Completed")
+    expect(page.locator("main :is(form button, summary):visible")).to_have_count(0)
+    expect(page.locator("#changes")).to_be_hidden()
+    expect(page.locator("[name=note]")).to_have_count(int(not is_answered_here))
+
+
+def test_nor_does_that_of_a_job_a_batch_or_a_machine(app, page):
+    app.batches.create([app.job(name="send")(lambda: None).prepare()] * 2).dispatch()
+    app.machine("door").state("shut").on("open", "shut").dispatch()
+    ends = {"/jobs/1": app.worker().run_once, "/batches/1": app.flush, "/machines/1": lambda: app.machines.cancel(1)}
+    for path, end in ends.items():
+        page.goto(path)
+        expect(page.locator(".actions summary.danger")).to_be_visible()
+        end()
+        refresh(page)
+        expect(page.locator("[data-control]")).to_have_count(0)
+
+
+def test_a_refresh_that_overtakes_the_one_after_a_press_shows_its_effect(app, page):
+    run_id = app.workflow("w").then("Php").dispatch()
+    page.goto(f"/workflows/{run_id}")
+    button(page, "Live").click()
+    held = []
+    page.route(page.url, lambda route: held.append(route), times=1)
+    with page.expect_request(page.url):
+        button(page, "Pause").click()
+    refresh(page)
+    held[0].continue_()
+    expect(button(page, "Resume")).to_be_enabled()
