@@ -17,15 +17,15 @@ def applied(flow: Flow, run: Run) -> Flow:
 
 
 def keep(run: Run, flow: Flow, position: Position, last: Visit | None, now: float, given: Mapping[str, int]) -> None:
-    """Refuses a limit at which the run would end again at once."""
+    """Refuses a limit at which the run would end again at once. With none given, that holds for its own."""
     node = flow.nodes[last.node] if last and last.status is not VisitStatus.SUCCESS else None
     least = {
         "max_node_executions": position.visits + 1,
         "max_runtime_duration_ms": int((now - position.started) * 1000) + 1,
         "max_cost_units": position.cost_units + (node.cost_units if node and node.type is NodeType.DELIVERY else 0),
     }
-    raised = {}
-    for name, limit in given.items():
+    raised, own = {}, applied(flow, run).limits
+    for name, limit in (given or {each: most for each in least if (most := getattr(own, each))}).items():
         setting = "max_node_executions" if name == "max_transitions" else name
         if setting not in least:
             raise run.refusal(f"It is a flow's run, which has no {name}.")
