@@ -32,7 +32,8 @@ from .current import Current
 log = logging.getLogger("queuety")
 
 _WAIT_SECONDS = 1
-_POSTPONE_SECONDS = 60
+_LOOK_AGAIN = timedelta(minutes=10)
+"""For a postponed hook, in case its budget was raised while its task was still held."""
 
 
 class Postponed(Snooze):
@@ -69,19 +70,22 @@ def call_once(runtime: Runtime, task: Task, hook: Handler, subject: Subject, *ar
     """A hook's error is only logged. Its task runs again if it snoozed, did not fit, or the database let it down."""
     failure = _call(runtime, Call.of(hook, *args), hook, subject).failure
     if failure and isinstance(failure.error, DoesNotFit):
-        action, account, lacking, need = failure.error.shortfall
-        if action is accounts.OnShortfall.WAIT:
+        if failure.error.shortfall.action is accounts.OnShortfall.WAIT:
             raise Snooze(_WAIT_SECONDS)
-        until = accounts.next_review(clock.now() + timedelta(hours=1))  # The row must last until the next try.
-        refusal = BudgetRefusal(TASK_IDS + task.id, subject.workflow_id, account.key, lacking, need, until)
-        runtime.transact(lambda unit: unit.accounts.refusals.append(refusal))
         runtime.registry.warned.warn(f"The hook {hook.name} of {subject.label} waits. {failure.message}")
-        raise Postponed(_POSTPONE_SECONDS)
+        raise runtime.transact(partial(_postpone, task, subject, failure.error.shortfall))
     if failure and isinstance(failure.error, (DatabaseUnavailable, Snooze)):
         raise failure.error
     if failure:
         log.error("The hook %s of %s failed", hook.name, subject.label, exc_info=failure.error)
     return failure
+
+
+def _postpone(task: Task, subject: Subject, lack: accounts.Shortfall, unit: Unit) -> Postponed:
+    unit.accounts.lock([lack.account])  # It may have no row yet.
+    review, about = accounts.next_review(unit.now), (subject.workflow_id, lack.account.key, lack.unit, lack.need)
+    unit.accounts.refusals.append(BudgetRefusal(TASK_IDS + task.id, *about, review + _LOOK_AGAIN))
+    return Postponed(min(review - unit.now, _LOOK_AGAIN).total_seconds())
 
 
 def _call(runtime: Runtime, own: Call, hook: Handler, subject: Subject) -> Result:

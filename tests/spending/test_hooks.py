@@ -110,3 +110,25 @@ def test_a_purge_keeps_the_cap_that_a_hook_below_it_waits_for(app, shop, paid_ho
         clock.tick(30)
         assert app.workflows.purge(0) == 0
         assert usd(shop.again(root, max_spend={"usd": 1})) == (1, 0.2, 0)
+
+
+@sqlite
+def test_a_hook_goes_on_when_its_budget_renews(app, shop, paid_hook):
+    with freeze_time("2030-01-01 23:59") as clock:
+        app.budgets.set("b", usd="0.1", per="day")
+        run = shop.run(app.workflow("w").charge_to("b").on_cancel(paid_hook()).then(shop.step).wait_for_signal("go"))
+        app.workflows.cancel(run.workflow_id)
+        assert "It renews at 2030-01-02" in app.workflow_status(run.workflow_id).explanation
+        clock.tick(61)
+        app.flush()
+    assert len(shop.paid) == 2
+
+
+@sqlite
+def test_a_hook_whose_budget_is_not_set_says_so(app, shop, paid_hook):
+    run = shop.run(app.workflow("w").on_cancel(paid_hook(charge_to="b")).wait_for_signal("go"))
+    app.workflows.cancel(run.workflow_id)
+    assert "'b' has not been set" in app.workflow_status(run.workflow_id).explanation
+    app.budgets.set("b", usd=1)
+    app.flush()
+    assert len(shop.paid) == 1
