@@ -94,6 +94,12 @@ class Unit:
                 if (parent := self.runs.lock(run.parent_id)) and parent.current_step == run.parent_step:
                     rules_for(parent.step).child_ended(self.ctx, parent, facts.read(self.runs, parent), run)
 
+    def send_history_ahead(self) -> None:
+        """Have the server store the log rows and events that are listed, while rules go on to list more."""
+        self.runs.shorten_events()
+        writer.write_history(self.tx, self.changes, self.now)
+        self.tx.send_ahead()
+
     def flush(self, *, new_jobs: bool = True) -> None:
         """Write what has been listed so far. New jobs can be left on the list."""
         self.follow_through()

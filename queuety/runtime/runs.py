@@ -82,12 +82,16 @@ class Runs(LockedRows[Run]):
             self.locked |= {run.id: run for run in new.runs}
 
     def save(self) -> None:
+        self.shorten_events()
+        super().save()
+
+    def shorten_events(self) -> None:
+        """Put references in place of the long texts in the listed events."""
         events = self.ctx.changes.events
         for place, event in enumerate(events):
             length = max(len(event.state_after or ""), len(event.state_before or ""))
             if length > LONG and (run := self._read.get(event.workflow_id)) and self._may_shorten(run, length):
                 events[place] = self._texts_of(run).shorten(event)
-        super().save()
 
     def list_changes(self, run: Run) -> None:
         partition.follow_status(self.ctx, run)

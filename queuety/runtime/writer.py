@@ -39,12 +39,19 @@ def write(tx: Tx, changes: Changes, now: datetime) -> None:
         store.jobs.insert(tx, changes.new_jobs, now)
     if changes.results:
         store.results.add(tx, changes.results)
-    if changes.logs:
-        store.history.add_logs(tx, changes.logs, now)
-    if changes.events:
-        store.history.add_events(tx, changes.events, now)
+    write_history(tx, changes, now)
     if changes.machine_events:
         store.machines.add_events(tx, changes.machine_events, now)
+
+
+def write_history(tx: Tx, changes: Changes, now: datetime) -> None:
+    """The log rows and the events of runs, which are taken off their lists."""
+    if changes.logs:
+        store.history.add_logs(tx, changes.logs, now)
+        changes.logs = []
+    if changes.events:
+        store.history.add_events(tx, changes.events, now)
+        changes.events = []
 
 
 def _write_one(tx: Tx, write: listed.Write, changes: Changes, now: datetime) -> None:

@@ -46,6 +46,8 @@ class AlreadyDone(DatabaseError):
 class Channel(Protocol):
     """Statements run in the order in which they are given. `send` and `send_rows` may queue theirs."""
 
+    can_queue: bool
+
     def execute(self, sql: str, params: Sequence[Any]) -> Any:
         """Run a statement, and return the driver's cursor."""
 
@@ -58,6 +60,9 @@ class Channel(Protocol):
         self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]], then: OnResult | None
     ) -> None:
         """Insert rows in order. `then` is for the first statement."""
+
+    def send_ahead(self) -> None:
+        """Have the server begin on what is queued. Its answers are read before anything else is sent."""
 
     def catch_up(self) -> None:
         """Run what is queued."""

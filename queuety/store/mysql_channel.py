@@ -82,9 +82,10 @@ class MySQLChannel:
         self._literals = Literals(self._cursor, borrowed=borrowed)
         self._room = min(server.max_statement_bytes // 5, 2**20)  # A character can take four bytes.
         # A cluster can abort a transaction between any two statements, so there each gets its own answer.
-        self._can_queue = not borrowed and not server.is_cluster and connection.client_flag & MULTI_STATEMENTS
+        self.can_queue = not borrowed and not server.is_cluster and bool(connection.client_flag & MULTI_STATEMENTS)
         self._queue: list[tuple[str, OnResult | None]] = []
         self._queued_size = 0
+        self._unanswered: list[OnResult | None] = []
 
     def execute(self, sql: str, params: Sequence[Any]) -> Any:
         return self._send_now(sql % tuple(self._literals.each(params)))
@@ -114,22 +115,36 @@ class MySQLChannel:
             self._send_soon(query, then)
             then = None
 
+    def send_ahead(self) -> None:
+        if self._queue:
+            self._queue.insert(0, ("DO 0", None))  # The driver waits for the first answer, so make that a quick one.
+            self._send_queue()
+
     def catch_up(self) -> None:
-        if not self._queue:
-            return
-        queue, self._queue, self._queued_size = self._queue, [], 0
-        self._cursor.execute(";".join([query for query, _ in queue]))
-        for position, (_, then) in enumerate(queue):
-            if position:
-                self._cursor.nextset()
-            if then:
-                then(self._cursor)
+        if self._queue:
+            self._send_queue()
+        self._read_answers()
 
     def commit(self) -> None:
-        if self._queue:
+        if self._queue or self._unanswered:
             self._send_now("COMMIT")
         else:
             self._connection.commit()
+
+    def _send_queue(self) -> None:
+        queue, self._queue, self._queued_size = self._queue, [], 0
+        self._read_answers()
+        self._cursor.execute(";".join([query for query, _ in queue]))
+        first, *self._unanswered = [then for _, then in queue]
+        if first:
+            first(self._cursor)
+
+    def _read_answers(self) -> None:
+        unanswered, self._unanswered = self._unanswered, []
+        for then in unanswered:
+            self._cursor.nextset()
+            if then:
+                then(self._cursor)
 
     def _inserts(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Iterator[tuple[str, int]]:
         """Statements that each fit a packet, and how many rows they have."""
@@ -145,7 +160,7 @@ class MySQLChannel:
         yield head + ",".join(texts[start:]), len(texts) - start
 
     def _send_now(self, query: str) -> Any:
-        if self._queue or len(query) > self._room:
+        if self._queue or self._unanswered or len(query) > self._room:
             self._send_soon(query, None)
             self.catch_up()
         else:
@@ -158,7 +173,7 @@ class MySQLChannel:
             self.catch_up()
         self._queue.append((query, then))
         self._queued_size += len(query) + 1
-        if not self._can_queue:
+        if not self.can_queue:
             self.catch_up()
 
     def _check_size(self, query: str) -> None:

@@ -115,6 +115,8 @@ def _with_times_as_text(_cursor: sqlite3.Cursor, row: Any) -> tuple[Any, ...]:
 class _Channel:
     """There are no round trips to save, so nothing is queued."""
 
+    can_queue = False
+
     def __init__(self, connection: sqlite3.Connection, *, borrowed: bool) -> None:
         self._connection = connection
         self._cursor = connection.cursor()
@@ -141,6 +143,9 @@ class _Channel:
             then(self._cursor)
         if rows[1:]:
             self.insert(table, columns, rows[1:])
+
+    def send_ahead(self) -> None:
+        pass
 
     def catch_up(self) -> None:
         pass

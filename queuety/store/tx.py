@@ -20,6 +20,7 @@ from .statements import Statements
 T = TypeVar("T")
 
 _CLOCK_CHECK_SECONDS = 10
+_NEAR_SECONDS = 0.001
 _ERROR_COLUMNS = ("error_message", "error_class", "error_trace")
 _LACKING = {"utf8mb4": "", "utf8mb3": "[^\0-\uffff]", "utf8": "[^\0-\uffff]", "latin1": "[^\0-\x7f\xa0-\xff]"}
 """The characters that each character set cannot store."""
@@ -103,6 +104,15 @@ class Tx:
         answer = Answer(self)
         self._call(self._channel.send, *self._statements.bind(sql, params, self.borrowed), answer.read_from)
         return answer
+
+    @property
+    def can_send_ahead(self) -> bool:
+        """Whether `send_ahead` is likely to save more than its round trip."""
+        return self._channel.can_queue and self.latency < _NEAR_SECONDS
+
+    def send_ahead(self) -> None:
+        """Have the server run what is queued while the caller goes on."""
+        self._call(self._channel.send_ahead)
 
     def catch_up(self) -> None:
         """Run what is queued."""

@@ -18,6 +18,8 @@ log = logging.getLogger("queuety")
 _LINE = "Job #%d %s%s on %s: %s after %d ms%s"
 _SUMMARY_LENGTH = 200
 _OUTAGE_DELAY = 5
+_EVENTS_AHEAD = 64
+"""In a large batch of steps, the server stores this many events while the next results are decided."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,8 @@ def record(unit: Unit, completions: Completions, *, is_first_try: bool) -> list[
         verdicts.append(_record_one(unit, attempt, result) if is_wanted else DISCARDED)
         if attempt.meters and not verdicts[-1].continuation:
             spending.settle(unit, attempt, result)
+        if len(unit.changes.events) >= _EVENTS_AHEAD and unit.tx.can_send_ahead:
+            unit.send_history_ahead()
     for attempt in completions.slow:
         if attempt not in finished:
             attempt.announce_once(unit.ctx)
