@@ -114,7 +114,8 @@ class Opening(NamedTuple):
     input: str | None = None
     state: str | None = None
     context: str = "{}"
-    item: dict[str, Any] | None = None
+    item: str | None = None
+    """The context of an item's success."""
 
     @classmethod
     def of_handler(cls, state: str) -> "Opening":
@@ -128,10 +129,11 @@ class Opening(NamedTuple):
     def of_item(cls, state: str | None, index: int | None, item: Any) -> "Opening":
         """The items of a large step are given no `state`, and their events repeat as little as they can."""
         position = f'"item_index":{"null" if index is None else index}'
-        fields = f'"item":{codec.encode(item)},{position}'
+        value = f'"item":{codec.encode(item)}'
+        fields = f"{value},{position}"
         if state is None:
-            return cls(f"{{{fields}}}", None, f"{{{position}}}", {"item_index": index})
-        return cls(f'{{"state":{state},{fields}}}', state, f"{{{fields}}}", {"item_index": index, "item": item})
+            return cls(f"{{{fields}}}", None, f"{{{position}}}", f"{{{position}}}")
+        return cls(f'{{"state":{state},{fields}}}', state, f"{{{fields}}}", f"{{{position},{value}}}")
 
 
 def started(step: Step, job: Job, opening: Opening) -> Event:
@@ -148,7 +150,7 @@ def completed(
     event: str, step: Step, job: Job, opening: Opening, trace: Trace, duration_ms: int, output: Any, *states: str
 ) -> Event:
     """An event for accepted work. `states` are the public state before and after."""
-    context = (opening.item or {}) | trace["context"] if "context" in trace else opening.item
+    context = codec.encode(read_map(opening.item) | trace["context"]) if "context" in trace else opening.item
     return _of_job(
         event,
         step,
@@ -157,7 +159,7 @@ def completed(
         trace.text("input", opening.input),
         codec.encode(trace.get("output", output) or {}),
         *(states if opening.state else (None, None)),
-        context and codec.encode(context),
+        context,
         trace.text("artifacts"),
         trace.text("chunks"),
     )

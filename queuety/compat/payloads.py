@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..values import codec
@@ -15,6 +16,9 @@ _CHAIN_CATCH = "__chain_catch"
 _ITEM = "__for_each"
 _TRACE = "trace"
 _UNROUTED = "unrouted"
+_BARE = f'{{"{_RUNTIME}":'
+"""How a payload with nothing but options begins. Most steps have one of the same few."""
+_LONGEST_BARE = 200
 
 CHARGE_KEY = '"charge_to":"'
 _CHARGE = re.compile(CHARGE_KEY + r'(?:[^"\\]|\\.)*"')
@@ -30,6 +34,12 @@ class Payload(NamedTuple):
 
 
 def read(text: str) -> Payload:
+    if len(text) < _LONGEST_BARE and text.startswith(_BARE) and not (bare := _read_once(text)).values:
+        return Payload({}, *bare[1:])
+    return _read(text)
+
+
+def _read(text: str) -> Payload:
     try:
         values = as_map(codec.decode(text, what="job's payload", finite=True))
     except InvalidArgument as error:
@@ -38,6 +48,9 @@ def read(text: str) -> Payload:
     if type(block) is not dict:
         return Payload(values)
     return Payload(values, options.of_runtime_block(block), block.get(_TRACE))
+
+
+_read_once = lru_cache(maxsize=256)(_read)
 
 
 def read_scheduled(text: str) -> dict[str, Any]:
@@ -52,7 +65,13 @@ def write(values: Mapping[str, Any], given: JobOptions = NO_OPTIONS, trace: Any 
 
 
 def write_for_step(values: Mapping[str, Any], given: JobOptions) -> str:
-    return codec.encode({**values, _RUNTIME: options.runtime_block(given)}, what="payload")
+    bare = _write_bare(given)
+    return f"{codec.encode(values, what='payload')[:-1]},{bare[1:]}" if values else bare
+
+
+@lru_cache(maxsize=256)
+def _write_bare(given: JobOptions) -> str:
+    return codec.encode({_RUNTIME: options.runtime_block(given)})
 
 
 def with_unrouted(text: str, queue: str, given: JobOptions) -> str:

@@ -182,7 +182,7 @@ class State:
     def with_values(self, values: dict[str, Any]) -> "State":
         """A state with the same definition. Raises if its user's keys cannot be stored."""
         other = State(values)
-        other.is_changed, other.workflow = True, self.workflow
+        other.is_changed, other.workflow, other.public = True, self.workflow, public(values)
         other.public_text = codec.encode(other.public, what="state", max_depth=_MAX_PUBLIC_DEPTH)
         return other
 

@@ -188,34 +188,34 @@ class NewRuns(NamedTuple):
     """`then` may raise, and the rows must then be gone again."""
 
 
-@dataclass(slots=True)
 class Changes:
-    new_jobs: list[NewJob] = field(default_factory=list)
-    linked_jobs: list[tuple[NewJob, Callable[[int], MachineEvent]]] = field(default_factory=list)
-    """New jobs, each with the event that names it by its id."""
-    job_updates: dict[int, Row] = field(default_factory=dict)
-    """Job id to columns. The transaction must have locked those rows, unless they are in `lease_tokens`."""
-    lease_tokens: dict[int, str] = field(default_factory=dict)
-    """Job id to the token that its update must find."""
-    burials: dict[int, tuple[str, datetime | None]] = field(default_factory=dict)
-    """Run id to the `error_message` and `failed_at` for all its jobs that are still open."""
-    new_runs: list[NewRuns] = field(default_factory=list)
-    run_updates: dict[int, Row] = field(default_factory=dict)
-    ended_runs: list[Run] = field(default_factory=list)
-    """Their parents and waiters have yet to be told."""
-    parked_runs: list[int] = field(default_factory=list)
-    """These must look again after the commit, in case what they wait for ended meanwhile."""
-    writes: list[Write] = field(default_factory=list)
-    """All other writes, in their order."""
-    tasks: list[Task] = field(default_factory=list)
-    """Stored with the commit. This process runs them next if it can, and otherwise a worker does."""
-    worker_tasks: list[Task] = field(default_factory=list)
-    """Stored with the commit, and left to a worker."""
-    webhooks: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
-    results: list[JobResult] = field(default_factory=list)
-    logs: list[Log] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    machine_events: list[MachineEvent] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.new_jobs: list[NewJob] = []
+        self.linked_jobs: list[tuple[NewJob, Callable[[int], MachineEvent]]] = []
+        """New jobs, each with the event that names it by its id."""
+        self.job_updates: dict[int, Row] = {}
+        """Job id to columns. The transaction must have locked those rows, unless they are in `lease_tokens`."""
+        self.lease_tokens: dict[int, str] = {}
+        """Job id to the token that its update must find."""
+        self.burials: dict[int, tuple[str, datetime | None]] = {}
+        """Run id to the `error_message` and `failed_at` for all its jobs that are still open."""
+        self.new_runs: list[NewRuns] = []
+        self.run_updates: dict[int, Row] = {}
+        self.ended_runs: list[Run] = []
+        """Their parents and waiters have yet to be told."""
+        self.parked_runs: list[int] = []
+        """These must look again after the commit, in case what they wait for ended meanwhile."""
+        self.writes: list[Write] = []
+        """All other writes, in their order."""
+        self.tasks: list[Task] = []
+        """Stored with the commit. This process runs them next if it can, and otherwise a worker does."""
+        self.worker_tasks: list[Task] = []
+        """Stored with the commit, and left to a worker."""
+        self.webhooks: list[tuple[str, dict[str, Any]]] = []
+        self.results: list[JobResult] = []
+        self.logs: list[Log] = []
+        self.events: list[Event] = []
+        self.machine_events: list[MachineEvent] = []
 
     def bury(self, job_id: int, message: str, now: datetime, **columns: Any) -> None:
         self.job_updates[job_id] = {"status": "buried", "failed_at": now, "error_message": message, **columns}

@@ -52,8 +52,8 @@ def of_visit(runs: Runs, run: Run) -> Facts:
 def item_results(runs: Runs, run: Run) -> dict[int, dict[str, object]]:
     """Those of the current step's results that are kept outside the state."""
     items = run.items(run.current_step)
-    stored = store.items.of_run(runs.tx, run.id) if items and items.has_rows else {}
-    return dict(zip(stored, codec.copy_of(f"[{','.join(stored.values())}]"), strict=True))
+    stored = store.items.of_run(runs.tx, run.id) if items and items.has_rows else []
+    return {entry["index"]: entry for entry in codec.copy_of(f"[{','.join(stored)}]")}
 
 
 def _read_awaited(runs: Runs, reads: Reads, facts: Facts) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from functools import partial
 
 from .. import store
 from ..compat import items
@@ -27,6 +26,7 @@ class Runs(LockedRows[Run]):
         super().__init__(tx, ctx)
         self._cache = cache
         self._read: dict[int, Run] = {}
+        self._kept: dict[int, Run] = {}
         self._texts: dict[int, RunTexts] = {}
         self._current: set[int] = set()
         """The runs that were not locked, but whose state is known to go with their marks."""
@@ -68,7 +68,9 @@ class Runs(LockedRows[Run]):
 
     def keep(self, runs: Iterable[Run]) -> None:
         """Spare the next transaction the decoding of these, if this one commits."""
-        self.ctx.on_commit.append(partial(self._put_in_cache, list(runs)))
+        if not self._kept:
+            self.ctx.on_commit.append(self._put_in_cache)
+        self._kept |= {run.id: run for run in runs}
 
     def insert_new(self) -> None:
         """Insert the runs that rules have listed, and let those rules go on with the ids."""
@@ -183,8 +185,8 @@ class Runs(LockedRows[Run]):
             run.state.set_counters(Counters(*codec.copy_of(marks.counters)), are_stored_elsewhere=True)
         return run
 
-    def _put_in_cache(self, runs: list[Run]) -> None:
-        for run in runs:
+    def _put_in_cache(self) -> None:
+        for run in self._kept.values():
             if run.status is not WorkflowStatus.RUNNING or run.problem or run.state.is_changed:
                 continue
             # Without the lock, the state may have been written between its read and that of the marks.

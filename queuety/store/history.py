@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from ..values.rows import Event, Log, MachineEvent, Row
@@ -13,6 +15,7 @@ E = TypeVar("E", Event, MachineEvent)
 _LOG_COLUMNS = (*Log._fields, "created_at")
 _EVENT_COLUMNS = (*Event._fields, "created_at")
 _EXPENDABLE = ("input", "state_before", "context", "output", "artifacts", "chunks")
+_texts = itemgetter(slice(10, None))
 
 
 def add_logs(tx: Tx, logs: Sequence[Log], now: datetime) -> None:
@@ -21,7 +24,7 @@ def add_logs(tx: Tx, logs: Sequence[Log], now: datetime) -> None:
 
 def add_events(tx: Tx, events: Sequence[Event], now: datetime) -> None:
     room = tx.dialect.max_statement_bytes // 2
-    if sum(map(len, [text for event in events for text in event[10:] if text])) > room:
+    if _length(events) > room:
         events = [fit(event, room) for event in events]
     tx.insert_many("workflow_events", _EVENT_COLUMNS, [(*event, now) for event in events])
 
@@ -29,10 +32,14 @@ def add_events(tx: Tx, events: Sequence[Event], now: datetime) -> None:
 def fit(event: E, room: int) -> E:
     """An event has up to four copies of the state. Where they do not fit one statement, keep what rewinding needs."""
     for column in _EXPENDABLE:
-        if sum(map(len, filter(None, event[10:]))) <= room:
+        if _length([event]) <= room:
             break
         event = event._replace(**{column: None})  # type: ignore[arg-type]
     return event
+
+
+def _length(events: Sequence[Event | MachineEvent]) -> int:
+    return sum(map(len, filter(None, chain.from_iterable(map(_texts, events)))))
 
 
 def copy_rows(tx: Tx, table: str, rows: Sequence[Row]) -> list[int]:

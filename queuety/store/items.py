@@ -27,8 +27,8 @@ def marks_of(tx: Tx, workflow_ids: Collection[int]) -> dict[int, ItemMarks]:
     return {run_id: ItemMarks(_decode_bits(bits), _decode_bits(failed), *rest) for run_id, bits, failed, *rest in rows}
 
 
-def of_run(tx: Tx, workflow_id: int) -> dict[int, str]:
-    return dict(tx.all("SELECT item_index, entry FROM {py_items} WHERE workflow_id = ?", workflow_id))
+def of_run(tx: Tx, workflow_id: int) -> list[str]:
+    return tx.column("SELECT entry FROM {py_items} WHERE workflow_id = ?", workflow_id)
 
 
 def among(tx: Tx, workflow_id: int, indexes: Collection[int]) -> dict[int, str]:

@@ -26,7 +26,7 @@ def _time(value: datetime) -> str:
     return f"'{value}'"
 
 
-_ANYWHERE: _Writers = {int: str, type(None): {None: "NULL"}.__getitem__, datetime: _time}
+_ANYWHERE: _Writers = {datetime: _time}
 _ON_OUR_OWN: _Writers = _ANYWHERE | {str: _text}
 
 
@@ -42,22 +42,26 @@ class Literals:
         self._cursor = cursor
         self._writers = _ANYWHERE if borrowed else _ON_OUR_OWN
 
-    def each(self, values: Iterable[Any]) -> list[str]:
+    def each(self, values: Iterable[Any]) -> list[str | int]:
+        """For `%s`, which is the quickest way to write an integer."""
         writer, by_driver = self._writers.get, self._by_driver
-        return [writer(type(value), by_driver)(value) for value in values]
+        return [
+            "NULL" if value is None else value if type(value) is int else writer(type(value), by_driver)(value)
+            for value in values
+        ]
 
     def rows(self, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> tuple[list[str], list[str]]:
         """The columns that are not NULL throughout, and each row's values for those in brackets."""
         if len(rows) == 1:
             values = {name: value for name, value in zip(names, rows[0], strict=True) if value is not None}
-            return list(values), [f"({','.join(self.each(values.values()))})"]
+            return list(values), [f"({','.join(map(str, self.each(values.values())))})"]
         kept, pattern, varying = [], [], []
         for name, column in zip(names, zip(*rows, strict=True), strict=True):
             if column.count(column[0]) < len(column):
                 pattern.append("%s")
                 varying.append(self.each(column))
             elif column[0] is not None:
-                pattern.append(self.each(column[:1])[0].replace("%", "%%"))  # Written once for all rows.
+                pattern.append(str(*self.each(column[:1])).replace("%", "%%"))  # Written once for all rows.
             else:
                 continue
             kept.append(name)

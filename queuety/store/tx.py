@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from itertools import compress
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ..values import clock
@@ -191,8 +192,8 @@ class Tx:
         def note(row_id: int) -> None:
             if row_id and self.proof is None:
                 # After a crash the server may give the id to another row, so more than the id has to match.
-                fixed = {name: value for name, value in zip(columns, rows[0], strict=True) if name in _NEVER_UPDATED}
-                self.proof = CommitProof(table, {"id": row_id, **fixed})
+                fixed = compress(zip(columns, rows[0], strict=True), map(_NEVER_UPDATED.__contains__, columns))
+                self.proof = CommitProof(table, dict(fixed, id=row_id))
 
         if not ids:
             then = (lambda cursor: note(cursor.lastrowid)) if is_proof else None

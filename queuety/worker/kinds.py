@@ -72,9 +72,10 @@ def lock_owners(unit: Unit, jobs: Sequence[Job]) -> None:
 
 
 def lock_owners_of(unit: Unit, attempts: Sequence[Attempt]) -> None:
+    present = set(map(type, attempts))
     for kind in KINDS:
-        if jobs := [attempt.job for attempt in attempts if type(attempt) is kind.attempt_type]:
-            kind.lock(unit, jobs)
+        if kind.attempt_type in present:
+            kind.lock(unit, [attempt.job for attempt in attempts if type(attempt) is kind.attempt_type])
 
 
 def _by_kind(jobs: Sequence[Job]) -> list[tuple[JobKind[Any], Sequence[Job]]]:

@@ -28,6 +28,8 @@ class StepJob(Attempt[RunFacts]):
     state_text = "{}"
     """The public state when the job was claimed."""
     opening = Opening(state=state_text)
+    item: tuple[int | None, Any] = None, None
+    """For an item of a `for_each`, its index and its value."""
     shared_state: dict[str, Any] | None = None
     """For an item of a large step, which gets no copy of its own."""
     rewound: Any = None

@@ -81,7 +81,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
                 job.is_ours = run.is_ours(ctx.registry, on_php_queue=False)
             return
         job.require_handler()
-        index, item = payloads.item_of(job.payload)
+        index, item = job.item = payloads.item_of(job.payload)
         if index is None:
             job.problem = job.problem or "The job's payload does not say which item it is for."
         if (items := run.items(self.step.index)) and _is_large(run, len(items.items)):
@@ -91,7 +91,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
     def call(self, job: StepJob) -> Call | None:
         if job.handler is None:
             return None
-        index, item = payloads.item_of(job.payload)
+        index, item = job.item
         state = job.state() if job.shared_state is None else SharedState(job.shared_state)
         return job.handler_call(state, codec.normalize(item) if isinstance(item, (dict, list)) else item, index)
 
@@ -118,7 +118,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
     def succeed(self, ctx: Context, run: Run, facts: Facts, job: StepJob, result: Result) -> Verdict:
         if job.job.handler == self.step.placeholder:
             return super().succeed(ctx, run, facts, job, result)
-        (index, item), items = payloads.item_of(job.payload), run.items(self.step.index)
+        (index, item), items = job.item, run.items(self.step.index)
         if items is None or index is None or index >= len(items.items):
             raise DoNotRetry("The step has no record of this item.")
         if items.is_settled or items.has_result(index):
@@ -145,7 +145,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
         return COMPLETED
 
     def give_up(self, ctx: Context, run: Run, job: StepJob, failure: Failure) -> bool:
-        (index, item), items = payloads.item_of(job.payload), run.items(self.step.index)
+        (index, item), items = job.item, run.items(self.step.index)
         if items is None or index is None:
             return True
         if items.is_settled or items.has_result(index):
