@@ -180,7 +180,7 @@ WORKLOADS = (
     Workload("F-delayed", "A behind 200,000 delayed jobs", "jobs/s", behind(200_000, hours=24)),
     Workload("F-done", "A behind 200,000 completed jobs", "jobs/s", behind(200_000, status="completed")),
     Workload("F-php", "A behind 50,000 that only PHP can run", "jobs/s", behind(50_000, handler="PhpOnly")),
-    Workload("G", "1,000 calls in one durable function", "calls/s", partial(durable_calls, count=1000), ("DBOS",)),
+    Workload("G", "1,000 calls in one durable function", "calls/s", partial(durable_calls, count=1000), ("DBOS", BARE)),
     Workload("G-10k", "10,000 calls in one", "calls/s", partial(durable_calls, count=10_000)),
     Workload("G-queued", "1,000 calls through the queue", "calls/s", partial(durable_calls, count=1000, queued=True)),
     Workload("G-queued-10k", "10,000 of those", "calls/s", partial(durable_calls, count=10_000, queued=True)),

@@ -1,5 +1,6 @@
 """What every Python driver has in common with `php_peer.php`: a command, some numbers, and one line of JSON."""
 
+import gc
 import json
 import os
 import resource
@@ -13,6 +14,7 @@ URL = os.environ.get("BENCH_URL", "")
 def serve(commands):
     """Run the command named on the command line. Its time leaves out imports and connecting."""
     name, *numbers = sys.argv[1:]
+    gc.collect()  # Otherwise the first full collection after the imports falls inside some rounds, and outside others.
     if start := os.environ.get("BENCH_START"):
         time.sleep(max(0, float(start) - time.time()))
     cpu, started = time.process_time(), time.time()
