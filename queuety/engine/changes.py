@@ -217,6 +217,10 @@ class Changes:
         self.events: list[Event] = []
         self.machine_events: list[MachineEvent] = []
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(vars(self).values())
+
     def bury(self, job_id: int, message: str, now: datetime, **columns: Any) -> None:
         self.job_updates[job_id] = {"status": "buried", "failed_at": now, "error_message": message, **columns}
 

@@ -105,6 +105,8 @@ class Unit:
         self.follow_through()
         for rows in self._in_use:
             rows.save()
+        if self.ctx.changes.is_empty and not self._ended and "accounts" not in vars(self):
+            return
         changes, later = self.ctx.changes, Changes()
         self.ctx.changes = later
         if not new_jobs:

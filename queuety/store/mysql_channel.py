@@ -6,6 +6,7 @@ A server runs the statements of one packet in their order, and stops at the firs
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress
 from typing import Any, Protocol
 
 from ..values.errors import InvalidArgument
@@ -53,8 +54,8 @@ class Literals:
     def rows(self, names: Sequence[str], rows: Sequence[Sequence[Any]]) -> tuple[list[str], list[str]]:
         """The columns that are not NULL throughout, and each row's values for those in brackets."""
         if len(rows) == 1:
-            values = {name: value for name, value in zip(names, rows[0], strict=True) if value is not None}
-            return list(values), [f"({','.join(map(str, self.each(values.values())))})"]
+            given = [value is not None for value in rows[0]]
+            return [*compress(names, given)], [f"({','.join(map(str, self.each(compress(rows[0], given))))})"]
         kept, pattern, varying = [], [], []
         for name, column in zip(names, zip(*rows, strict=True), strict=True):
             if column.count(column[0]) < len(column):
