@@ -16,6 +16,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import queuety
+from queuety.values import clock
 from tests.support.databases import InstalledDatabase, InstalledFile
 from tests.support.processes import CLI, Process
 from tests.support.servers import HOW_TO_GET, Server, find_server
@@ -172,3 +173,10 @@ def spawn():
 def spawn_cli(spawn):
     """`spawn_cli("work", "--database", url)` starts that `queuety` command in the background."""
     return functools.partial(spawn, *CLI)
+
+
+@pytest.fixture
+def slow_clock(monkeypatch):
+    """Next to no time passes, so that counts do not depend on how busy the machine is."""
+    real, start = clock.monotonic, clock.monotonic()
+    monkeypatch.setattr(clock, "monotonic", lambda: start + (real() - start) / 1000)

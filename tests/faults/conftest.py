@@ -8,6 +8,7 @@ import pytest
 from queuety import Queuety, Settings
 from tests.support.databases import rows
 from tests.support.processes import CLI
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -87,3 +88,9 @@ def working(app, **options):
         while thread.is_alive():
             worker.stop(1)
             thread.join(0.05)
+
+
+@pytest.fixture
+def proxy(server_url):
+    with Proxy(server_url) as running:
+        yield running

@@ -10,15 +10,8 @@ import pytest
 from queuety import ConfigurationError, DatabaseUnavailable, current
 from tests.faults.conftest import Fleet, jobs, log_events, work_calls, working
 from tests.support.databases import rows
-from tests.support.proxy import Proxy
 from tests.support.servers import Server, free_port
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def proxy(server_url):
-    with Proxy(server_url) as running:
-        yield running
 
 
 def counting_workflow(app, calls):
