@@ -37,18 +37,18 @@ def test_round_trips_for_each_call(metered, dispatch, most):
     app.job(name="link")(lambda: None)
 
     def flush():
-        before = proxy.trips
-        return app.worker(batch=1).flush(), proxy.trips - before
+        packets = []
+        proxy.rule = packets.append
+        calls = app.worker(batch=1).flush()
+        # A further connection is opened only if two threads happen to overlap.
+        return calls, sum(not each.startswith(("SET ", "SHOW VARIABLES")) for each in packets)
 
     flush()
     _, to_start_and_stop = flush()
-    costs = []
-    for _ in range(3):  # Where threads take their turns differently, the worker looks for work once more.
-        dispatch(app)
-        calls, trips = flush()
-        assert calls >= CALLS
-        costs.append((trips - to_start_and_stop) / calls)
-    assert min(costs) <= most
+    dispatch(app)
+    calls, trips = flush()
+    assert calls >= CALLS
+    assert (trips - to_start_and_stop) / calls <= most
 
 
 def test_a_link_does_not_read_the_links_that_wait(metered, server_url):

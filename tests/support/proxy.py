@@ -25,8 +25,8 @@ class Proxy:
         self._sockets = [self._listener]
         self.rule = lambda statement: None
         self.spoiled = 0
-        self.trips = self.bytes = 0
-        """How many commands it has been sent, and the bytes that it has passed in both directions."""
+        self.bytes = 0
+        """How many it has passed in both directions."""
         self.url = self._target.set(port=self._listener.getsockname()[1]).render_as_string(hide_password=False)
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -68,7 +68,6 @@ class Proxy:
             body = client.recv(int.from_bytes(head[:3], "little"), socket.MSG_WAITALL)
             fate = self.rule(body[1:].decode(errors="replace")) if head[3] == 0 and body[:1] == _COM_QUERY else None
             self.spoiled += fate is not None
-            self.trips += head[3] == 0
             self.bytes += len(body)
             if fate is None:
                 server.sendall(head + body)
