@@ -13,12 +13,10 @@ from queuety import ConfigurationError, DatabaseUnavailable, current
 from queuety.api.overview import load
 from queuety.store import database
 from tests.faults.conftest import jobs, log_events, working
-from tests.faults.test_connections import counting_workflow, proxy, run_through  # noqa: F401
+from tests.faults.test_connections import counting_workflow, run_through
 from tests.support.databases import execute, rows
 from tests.support.servers import Server
 from tests.support.waiting import wait_until
-
-# ruff: noqa: F811
 
 
 def refuse(proxy, code, matching):

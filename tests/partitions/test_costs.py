@@ -6,7 +6,6 @@ import pytest
 
 from queuety.values import clock
 from queuety.worker.claimer import Claimers
-from tests.costs.conftest import slow_clock  # noqa: F401
 from tests.support import execute, rows
 
 pytestmark = pytest.mark.usefixtures("slow_clock")
