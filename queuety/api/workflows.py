@@ -29,7 +29,7 @@ from ..worker.purge import OnProgress, purge
 from ..workflows.following import Cursor, RunEvent
 from . import hints
 from .builder import WorkflowBuilder
-from .checks import member, person, row_id, wait_seconds
+from .checks import member, optional_id, person, row_id, wait_seconds
 from .hub import Hub
 from .twins import iterating_twin, twin
 from .workflow_signals import SignalSending
@@ -282,10 +282,10 @@ class Workflows(SignalSending):
     ) -> builtins.list[WorkflowRun]:
         """The newest runs, or those older than the id `before`."""
         filters = {"status": member(WorkflowStatus, status)} if status else {}
-        most = limits.whole(limit, "limit", 1)
+        below, most = optional_id(before), limits.whole(limit, "limit", 1)
         return self._runtime.read(
             lambda unit: describe(
-                unit, store.matching.newest(unit.tx, "workflows", filters, before, most), detailed=False
+                unit, store.matching.newest(unit.tx, "workflows", filters, below, most), detailed=False
             )
         )
 

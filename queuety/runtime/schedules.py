@@ -160,7 +160,7 @@ class Ticker:
         registry, since = self._runtime.registry, clock.now() - timedelta(minutes=_UNCLAIMED_MINUTES)
         if handler in self._unclaimed:
             return
-        if self._runtime.db.read(lambda tx: store.schedules.has_unclaimed_job(tx, handler, since)):
+        if self._runtime.db.read(lambda tx: store.jobs.has_unclaimed(tx, handler, since)):
             self._unclaimed.add(handler)
             fix = (
                 "See whether a worker serves its queue, with `queuety doctor`."

@@ -152,3 +152,9 @@ def is_paused(tx: Tx, queue: str) -> bool:
 
 def paused_among(tx: Tx, queues: Collection[str]) -> Answer:
     return tx.ask("SELECT queue FROM {queue_states} WHERE queue IN (??) AND paused = 1", queues)
+
+
+def has_unclaimed(tx: Tx, handler: str, due_before: datetime) -> bool:
+    """Whether a job of exactly this handler was due before then, and is still pending."""
+    sql = f"SELECT 1 FROM {{jobs:idx_handler_status}} WHERE handler = ? AND {exact(tx, 'handler')} = ?"
+    return bool(tx.all(f"{sql} AND status = 'pending' AND available_at < ? LIMIT 1", handler, handler, due_before))

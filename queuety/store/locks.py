@@ -4,9 +4,8 @@ from datetime import datetime
 
 from ..values.rows import Row
 from . import keys
+from .retention import PAGE
 from .tx import Tx
-
-_PAGE = 1000
 
 
 def get(tx: Tx, key: str) -> Row | None:
@@ -48,7 +47,7 @@ def delete(tx: Tx, key: str) -> None:
 def expired(tx: Tx, before: datetime) -> list[str]:
     """Leaves out the error counts of `ThrottlesExceptions`: PHP goes on counting from an expired one."""
     sql = "SELECT lock_key FROM {locks} WHERE expires_at < ? AND INSTR(lock_key, 'throttle_exceptions:') <> 1 LIMIT ?"
-    return tx.column(sql, before, _PAGE)
+    return tx.column(sql, before, PAGE)
 
 
 def delete_expired(tx: Tx, lock_keys: list[str], before: datetime) -> int:

@@ -82,11 +82,6 @@ def has_open_job(tx: Tx, handler: str) -> bool:
     return bool(tx.all(sql + " LIMIT 1", handler, handler))
 
 
-def has_unclaimed_job(tx: Tx, handler: str, due_before: datetime) -> bool:
-    sql = f"SELECT 1 FROM {{jobs:idx_handler_status}} WHERE handler = ? AND {exact(tx, 'handler')} = ?"
-    return bool(tx.all(f"{sql} AND status = 'pending' AND available_at < ? LIMIT 1", handler, handler, due_before))
-
-
 def _alike(tx: Tx, shared: bool, handler: str, key: str, *, lock: bool = False) -> list[StoredSchedule]:
     """The rows that the table's unique index takes for this schedule."""
     locking = " {for_update}" * lock

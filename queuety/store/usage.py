@@ -60,11 +60,6 @@ def rate(tx: Tx, handler: str, action: str | None, since: datetime, expired_id: 
     return Rate(**row)
 
 
-def has_waited(tx: Tx, handler: str, due_before: datetime) -> bool:
-    sql = "SELECT 1 FROM {jobs:idx_handler_status} WHERE handler = ? AND status = 'pending' AND available_at < ?"
-    return bool(tx.all(sql + " LIMIT 1", handler, due_before))
-
-
 def peak_memory_kb(tx: Tx, handler: str, since: datetime) -> int:
     """The most that a process has used, by the handler's latest log rows."""
     sql = (

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..jobs.attempt import Attempt
 from ..runtime.core import Unit
-from ..store import usage
+from ..store import jobs, usage
 from ..values import clock
 from ..values.settings import Settings
 
@@ -137,5 +137,5 @@ class MemoryAdmission:
     def _is_overdue(self, unit: Unit, handler: str) -> bool:
         profile = self._profiles[handler]
         if profile.is_overdue is None:
-            profile.is_overdue = usage.has_waited(unit.tx, handler, unit.now - _LONGEST_WAIT)
+            profile.is_overdue = jobs.has_unclaimed(unit.tx, handler, unit.now - _LONGEST_WAIT)
         return profile.is_overdue

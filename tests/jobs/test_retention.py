@@ -1,15 +1,16 @@
 """Purging, and the metrics that are read from what is kept."""
 
 from dataclasses import astuple
+from datetime import timedelta
 
 import pytest
 
 import queuety
-from queuety.store import retention
+from queuety.store import rates, retention
 from queuety.store.install import TABLES
 from queuety.values import clock
 from queuety.values.rows import Log
-from queuety.worker.duties.cleanup import GateSweeper, Purger
+from queuety.worker.duties.cleanup import GateSweeper, LockSweeper, Purger, RateSweeper
 from tests.support import execute, rows
 
 DAY = 86400
@@ -100,6 +101,20 @@ def test_idle_gates_are_swept(app, ping, server_url):
     clock.advance(2 * 3600)
     app.dispatch("new", unique=True)
     assert (sweeper.run(), len(column(server_url, "py_gates", "gate"))) == (1, 1)
+
+
+def test_calls_that_no_longer_count_towards_a_rate_are_swept(app, database_url):
+    runtime, now = app._hub.runtime, clock.unix(clock.now())
+    runtime.db.write(lambda tx: [rates.add(tx, line, now + left) for line, left in [("old", -90), ("recent", -30)]])
+    assert (RateSweeper(runtime, None, True).run(), column(database_url, "py_rates", "line")) == (1, ["recent"])
+
+
+def test_the_sweep_of_locks_goes_on_at_once_after_a_full_page(app):
+    runtime, long_ago = app._hub.runtime, clock.now() - timedelta(hours=1)
+    expired = [(f"lock {number}", "gone", long_ago, long_ago) for number in range(retention.PAGE + 1)]
+    runtime.db.write(lambda tx: tx.insert_many("locks", ("lock_key", "owner", "acquired_at", "expires_at"), expired))
+    sweeper = LockSweeper(runtime, None, True)
+    assert [(sweeper.run(), sweeper.interval()) for _ in range(2)] == [(retention.PAGE, 0.1), (1, 60)]
 
 
 def test_metrics_follow_the_plugins_formulas(app):

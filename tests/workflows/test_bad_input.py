@@ -161,3 +161,9 @@ def test_the_longest_names_work_and_copies_shorten_theirs(kit):
     for copy in (workflows.fork(run_id), workflows.replay(json.loads(json.dumps(workflows.export(run_id))))):
         kit.app.signal(copy, "g" * 255)
         assert (kit.work(copy).status, len(kit.status(copy).name)) == ("completed", 255)
+
+
+@pytest.mark.parametrize("before", ["7", -1, 2**70])
+def test_a_listing_of_runs_checks_the_id_to_go_on_from(app, before):
+    with pytest.raises(InvalidArgument, match="An id"):
+        app.workflows.list(before=before)

@@ -47,8 +47,6 @@ class RateSweeper(_Sweeper):
 class LockSweeper(_Sweeper):
     """Deletes expired locks. PHP's `UniqueJob` takes any row for held, also one that a dead Python worker left."""
 
-    busy_pause = 60
-
     def run(self) -> int:
         before = clock.now() - timedelta(minutes=2)  # This host's clock may be ahead.
         return self._sweep(partial(locks.expired, before=before), partial(locks.delete_expired, before=before))
