@@ -147,6 +147,23 @@ def test_a_run_needs_a_job_unless_it_waits_for_a_subflow(ctx, run):
     assert len(ctx.changes.new_jobs) == 2
 
 
+def test_a_subflow_that_a_cap_stopped_fails_its_caller_and_is_read_for_the_retry(ctx, run):
+    rules = steps.FlowDriverRules(run.step)
+    start.child(ctx, FLOW, {}, run, "default")
+    inner = insert(ctx, 2)
+    inner.state.set_note(runs.OVER_CAP, True)
+    ending.fail(ctx, inner, "over its cap")
+    assert not rules.reads(run, None).child
+    rules.child_ended(ctx, run, Facts(), inner)
+    assert (run.status, run.changed["error_message"]) == ("failed", "Its subflow, run #2, failed: over its cap")
+    assert rules.reads(run, None).child
+
+
+def test_a_retry_gives_the_run_a_job(ctx, run):
+    steps.FlowDriverRules(run.step).retry(ctx, run, Facts(flow=True))
+    assert [each.handler for each in ctx.changes.new_jobs] == ["__queuety_flow"]
+
+
 def test_a_copy_of_a_run_cannot_be_retried(ctx, run):
     with pytest.raises(InvalidState, match="cannot be forked"):
         steps.FlowDriverRules(run.step).retry(ctx, run, Facts(flow=False))
