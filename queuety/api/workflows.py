@@ -9,9 +9,8 @@ from typing import Any
 
 from .. import store
 from ..compat import artifacts, definition_file, workflow_definition
-from ..compat.arrays import require_map
 from ..compat.artifacts import Artifact
-from ..compat.events import WorkflowEvent
+from ..compat.events import WorkflowEvent, checked_state
 from ..compat.export import with_steps
 from ..engine import mistakes, typed
 from ..runtime.core import Unit
@@ -146,7 +145,7 @@ class Workflows(SignalSending):
         """The public state as a step last left it, or None if that is not on record."""
         step = limits.whole(step_index, "step_index", 0)
         text = self._runtime.db.read(lambda tx: store.history.state_after(tx, row_id(workflow_id), step))
-        return None if text is None else require_map(text, "event's state")
+        return checked_state(text)
 
     # Controlling.
 

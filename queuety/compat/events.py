@@ -10,7 +10,7 @@ from ..values.definitions import Step, Wait
 from ..values.failure import Failure
 from ..values.rows import Event, Job, Row
 from . import phpjson
-from .arrays import as_list, as_map, is_array, read_map
+from .arrays import as_list, as_map, is_array, read_map, require_map
 from .options import name
 
 JSON_COLUMNS = ("input", "output", "state_before", "state_after", "context", "artifacts", "chunks", "error")
@@ -54,6 +54,17 @@ def decoded(row: Row) -> Row:
     """An event's row, of a run or of a machine, as users get it."""
     columns = {column: codec.decode_or_text(row[column]) for column in JSON_COLUMNS}
     return clock.all_aware(row) | columns | {"error_message": error_message(row)}
+
+
+def recorded_state(text: str | None) -> dict[str, Any] | None:
+    """An event's `state_before` or `state_after`. None if it holds no state."""
+    stored = codec.decode_or_text(text)
+    return as_map(stored) if is_array(stored) else None
+
+
+def checked_state(text: str | None) -> dict[str, Any] | None:
+    """Like `recorded_state`, but raises if the column holds something else than a state."""
+    return None if text is None else require_map(text, "event's state")
 
 
 def error_message(row: Row) -> Any:

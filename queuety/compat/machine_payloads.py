@@ -1,10 +1,11 @@
-"""The payload of a state's action job, and the reserved keys of events' payloads and actions' outputs."""
+"""A machine's data, the payload of a state's action job, and the reserved keys of events and of actions' outputs."""
 
 from typing import Any
 
 from ..values import codec, limits
 from ..values.machines import Trigger
-from .arrays import as_map, read_map
+from ..values.rows import MachineRow
+from .arrays import as_map, read_map, require_map
 from .options import whole
 from .state import public
 
@@ -49,6 +50,11 @@ def emitted(output: dict[str, Any]) -> Trigger | None:
     event = output.get("_event")
     name = event.strip(limits.BLANKS) if isinstance(event, str) else ""
     return Trigger(name, as_map(output.get("_event_payload")) or public(output)) if name else None
+
+
+def data_of(row: MachineRow, *, strict: bool = False) -> dict[str, Any]:
+    """Data that cannot be read counts as empty, or raises if `strict`."""
+    return require_map(row.state, "machine's data") if strict else read_map(row.state)
 
 
 def argument(value: Any) -> dict[str, Any]:

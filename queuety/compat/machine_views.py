@@ -8,7 +8,7 @@ from ..values import clock, codec
 from ..values.rows import Row
 from ..values.statuses import MachineStatus
 from . import machine_definition
-from .arrays import as_list, as_map, read_map
+from .arrays import as_list, as_map, read_map, shown
 from .events import decoded
 from .job_views import JobInfo, LogEntry
 from .machine_events import OPENINGS, sender_of
@@ -144,3 +144,8 @@ def _by_state(events: list[MachineEntry]) -> list[StateHistory]:
         StateHistory(name, own, next((entry for entry in reversed(own) if entry.event not in OPENINGS), None))
         for name, own in grouped.items()
     ]
+
+
+def shown_data(machine: Row) -> Any:
+    """For a page, which also shows data that is not a map."""
+    return shown(machine["state"])

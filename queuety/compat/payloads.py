@@ -1,19 +1,21 @@
 """A job's `payload` column: the user's keys, and beside them the plugin's, which start with two underscores."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..values import codec
 from ..values.errors import InvalidArgument
 from ..values.options import NO_OPTIONS, JobOptions
-from . import options
+from ..values.rows import Timetable
+from . import options, phpjson
 from .arrays import as_list, as_map, read_map
 
 _RUNTIME = "__queuety_runtime"
 _CHAIN_CATCH = "__chain_catch"
 _ITEM = "__for_each"
+_DURABLE = "__durable"
 _TRACE = "trace"
 _UNROUTED = "unrouted"
 _BARE = f'{{"{_RUNTIME}":'
@@ -53,8 +55,35 @@ def _read(text: str) -> Payload:
 _read_once = lru_cache(maxsize=256)(_read)
 
 
-def read_scheduled(text: str) -> dict[str, Any]:
-    return as_map(codec.decode(text, what="schedule's payload"))
+def of_schedule(timetable: Timetable) -> Payload:
+    """That of each job that a schedule queues. Its options are spelt like a step's."""
+    values = as_map(codec.decode(timetable.payload, what="schedule's payload"))
+    return Payload(values, options.of_step(read_map(timetable.options)))
+
+
+def are_same(first: str, second: str) -> bool:
+    """Whether two stored payloads have the same values, whichever language wrote each."""
+    return read_map(first) == read_map(second)
+
+
+def has_values(stored: Any, wanted: Mapping[str, Any] | None) -> bool:
+    """Whether a stored payload or state has these keys with equal values. A nested value must match whole."""
+    have, as_stored = as_map(stored), codec.copy_of(codec.encode(wanted or {}))
+    return all(key in have and phpjson.equal(have[key], value) for key, value in as_stored.items())
+
+
+def checked(given: Any) -> Mapping[str, Any]:
+    """What a user has passed as a payload. Like the plugin, it takes a list too."""
+    if isinstance(given, (dict, Mapping)):
+        return given
+    if given is not None and not isinstance(given, list):
+        raise InvalidArgument(f"The payload must be a dict, not {type(given).__name__}.")
+    return as_map(given)
+
+
+def digest(values: Mapping[str, Any]) -> str:
+    """The `payload_hash` by which both languages know a unique job."""
+    return phpjson.digest(values)
 
 
 def write(values: Mapping[str, Any], given: JobOptions = NO_OPTIONS, trace: Any = None) -> str:
@@ -84,13 +113,6 @@ def with_unrouted(text: str, queue: str, given: JobOptions) -> str:
 def unrouted(text: str) -> tuple[str, list[Any]]:
     note = as_map(as_map(read_map(text).get(_RUNTIME)).get(_UNROUTED))
     return options.name(note.get("queue")) or "default", as_list(note.get("given"))
-
-
-def restore_maps(values: dict[str, Any], names: Iterable[str]) -> None:
-    """For arguments that should be dicts, and that PHP has stored as lists."""
-    for name in names:
-        if isinstance(values.get(name), list):
-            values[name] = as_map(values[name])
 
 
 def has_runtime_block(text: str) -> bool:
@@ -128,3 +150,16 @@ def for_placeholder(step_index: int, *, settle: bool = False) -> dict[str, Any]:
 
 def is_settling(values: Mapping[str, Any]) -> bool:
     return bool(values.get("settle"))
+
+
+def durable_mark(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The turn of a durable function's job, and for a call its position and signature. Empty for any other job."""
+    return as_map(values.get(_DURABLE))
+
+
+def with_durable_mark(values: Mapping[str, Any], mark: Mapping[str, Any]) -> dict[str, Any]:
+    return {**values, _DURABLE: mark}
+
+
+def without_durable_mark(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key != _DURABLE}

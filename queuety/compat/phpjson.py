@@ -56,12 +56,6 @@ def contains(data: Any, wanted: Any) -> bool:
     return is_array(data) and all(key in have and contains(have[key], each) for key, each in as_map(wanted).items())
 
 
-def has_members(data: Any, wanted: Mapping[str, Any]) -> bool:
-    """Whether `data` has these keys with equal values. Unlike `contains`, a nested value must match whole."""
-    have = as_map(data)
-    return all(key in have and equal(have[key], value) for key, value in wanted.items())
-
-
 def _rewrite(text: str) -> str:
     if "{}" in text or '{"0":' in text:
         text = codec.encode(json.loads(text, object_hook=as_array))

@@ -210,6 +210,9 @@ class State:
     def maps_in_note(self, key: str) -> dict[str, dict[str, Any]]:
         return {each: as_map(entry) for each, entry in self.map_note(key).items()}
 
+    def numbers_in_note(self, key: str) -> dict[str, int]:
+        return {each: whole(number) or 0 for each, number in self.map_note(key).items()}
+
     def set_note(self, key: str, value: Any) -> None:
         """None removes it."""
         if value != self.note(key):
@@ -342,6 +345,11 @@ class State:
             if key in self.values:
                 by_step = as_map(self.values[key]).items()
                 self.set(key, {step: kept for step, kept in by_step if step.isdecimal() and int(step) <= last})
+
+
+def given_bytes(given: Mapping[str, Any]) -> int:
+    """The size that `max_state_bytes` limits at dispatch, where keys that start with `_` count too."""
+    return phpjson.size(codec.encode(given))
 
 
 def version_spellings(version: str) -> list[str]:

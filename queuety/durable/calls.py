@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..compat import events
+from ..compat import events, payloads
 from ..compat.events import Opening
 from ..engine.changes import AddEntries, Context
 from ..engine.invoke import Call, Result
@@ -24,13 +24,13 @@ from .requests import Calls
 
 def rows(ctx: Context, run: Run, calls: Calls, first: int, indexes: Sequence[int]) -> list[NewJob]:
     turn = turns.get(run, "turn")
-    payloads = (payload(calls, each, turn, first + each) for each in indexes)
-    return job_rows(ctx, run, calls.handler, calls.options, payloads)
+    marked = (payload(calls, each, turn, first + each) for each in indexes)
+    return job_rows(ctx, run, calls.handler, calls.options, marked)
 
 
 def payload(calls: Calls, index: int, turn: int, position: int) -> dict[str, Any]:
     mark = {"turn": turn, "position": position, "signature": calls.signatures[index]}
-    return calls.payloads[index] | {turns.KEY: mark}
+    return payloads.with_durable_mark(calls.payloads[index], mark)
 
 
 def prepare(job: StepJob) -> None:
@@ -43,7 +43,7 @@ def prepare(job: StepJob) -> None:
 
 
 def open_with_arguments(job: StepJob) -> None:
-    job.opening = Opening(codec.encode(_arguments(job)))
+    job.opening = Opening(codec.encode(payloads.without_durable_mark(job.payload)))
 
 
 def call(job: StepJob) -> Call:
@@ -56,7 +56,7 @@ def call(job: StepJob) -> Call:
         except InvalidArgument as error:
             raise DoNotRetry(str(error)) from None
 
-    return plain.job_call(handler, _arguments(job), encode)
+    return plain.job_call(handler, payloads.without_durable_mark(job.payload), encode)
 
 
 def success(job: StepJob, result: Result) -> tuple[Entry, Event]:
@@ -79,9 +79,5 @@ def identity(job: StepJob) -> tuple[Any, ...]:
 
 
 def _place(job: StepJob) -> tuple[int, Signature]:
-    mark = turns.mark(job)
+    mark = payloads.durable_mark(job.payload)
     return mark["position"], Signature(*mark["signature"])
-
-
-def _arguments(job: StepJob) -> dict[str, Any]:
-    return {key: value for key, value in job.payload.items() if key != turns.KEY}

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from ..compat import events
-from ..compat.arrays import as_map
 from ..compat.state import State
 from ..engine.changes import AddEntries, Context, NewRuns
 from ..engine.journal import Entry, Signature
@@ -27,7 +26,7 @@ RETRY_CHILD = "retry_child"
 
 def awaited(run: Run) -> dict[str, Any]:
     """By a child's id: its position, digest and label. In a failed run, those that its retry goes on with."""
-    return as_map(turns.get(run, "children"))
+    return turns.get(run, "children") or {}
 
 
 def is_awaited(run: Run | None, child: Run) -> bool:

@@ -65,6 +65,7 @@ def take_over_row(ctx: Context, attempt: StepJob) -> None:
     """Make the function's job that of a call which began inline, so that the queue sees to the rest."""
     if update := ctx.changes.job_updates.get(attempt.job.id):
         # The handler may have changed the arguments that it was given.
-        given = payloads.read(attempt.opening.input or "{}").values | {turns.KEY: turns.mark(attempt)}
+        arguments = payloads.read(attempt.opening.input or "{}").values
+        given = payloads.with_durable_mark(arguments, payloads.durable_mark(attempt.payload))
         update["payload"] = payloads.write_for_step(given, payloads.read(attempt.job.payload).options)
         update |= {column: getattr(attempt.job, column) for column in _OWN_COLUMNS}

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from ..compat import events
+from ..compat import events, payloads
 from ..compat.events import Opening
 from ..compat.state import Counters
 from ..engine import budget
@@ -54,13 +54,14 @@ class DurableRules(StepRules[Durable], of=Durable):
             turns.begin(ctx, run)
 
     def prepare(self, ctx: Context, run: Run, job: StepJob) -> None:
-        if "position" in turns.mark(job):
+        mark = payloads.durable_mark(job.payload)
+        if "position" in mark:
             job.is_obsolete = not turns.is_current(run, job)
             calls.prepare(job)
             return
         job.opening, job.timeout = Opening.of_handler(job.state_text), inf
         job.is_ours = job.handler is not None
-        job.announced = turns.mark(job).get("turn") != 1
+        job.announced = mark.get("turn") != 1
         if job.handler and job.handler.kind != "durable":
             job.problem = f"{job.handler.name} is no longer registered with @app.durable."
 

@@ -5,7 +5,7 @@ Every job names its turn. So one that the plugin adds or revives is known for a 
 
 from typing import Any
 
-from ..compat.arrays import as_map
+from ..compat import payloads
 from ..engine.changes import Context
 from ..engine.join import Join
 from ..engine.run import Run
@@ -14,9 +14,6 @@ from ..values.definitions import Durable
 from ..values.lease import new_token
 from ..workflows.enqueue import add_jobs
 from ..workflows.step_job import StepJob
-
-KEY = "__durable"
-"""In a job's payload: its turn, and for a call its position."""
 
 _NOTE = "durable"
 _LASTING = ("epoch", "depth", "newest_child")
@@ -43,7 +40,9 @@ def begin(ctx: Context, run: Run, until: int = 0) -> None:
     run.state.set_note(_NOTE, None)
     update(run, **lasting | {"turn": turn, "epoch": lasting["epoch"] or new_token()})
     delay = max(0, until - int(clock.unix(ctx.now)))
-    add_jobs(ctx, run, step.handler, step.options._replace(delay=delay), [{KEY: {"turn": turn}}])
+    add_jobs(
+        ctx, run, step.handler, step.options._replace(delay=delay), [payloads.with_durable_mark({}, {"turn": turn})]
+    )
 
 
 def count(run: Run, outcome: str) -> bool:
@@ -63,8 +62,5 @@ def stop(run: Run) -> None:
 
 
 def is_current(run: Run, job: StepJob) -> bool:
-    return "turn" in mark(job) and mark(job)["turn"] == get(run, "turn")
-
-
-def mark(job: StepJob) -> dict[str, Any]:
-    return as_map(job.payload.get(KEY))
+    mark = payloads.durable_mark(job.payload)
+    return "turn" in mark and mark["turn"] == get(run, "turn")

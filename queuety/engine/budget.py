@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..compat import phpjson
-from ..compat.state import Counters, State
+from ..compat.state import Counters, State, given_bytes
 from ..values.definitions import Workflow
 from ..values.errors import BudgetExceeded
 
@@ -21,8 +20,7 @@ def check_size(state: State) -> None:
 
 
 def check_given_size(workflow: Workflow, given: dict[str, Any]) -> None:
-    """At dispatch, keys that start with `_` count too."""
-    if (limit := workflow.limits.get("max_state_bytes")) and (size := len(phpjson.encode(given))) > limit:
+    if (limit := workflow.limits.get("max_state_bytes")) and (size := given_bytes(given)) > limit:
         raise BudgetExceeded("max_state_bytes", limit, size)
 
 

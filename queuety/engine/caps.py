@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ..compat.arrays import as_map
 from ..values import amounts
 from ..values.amounts import Amounts
 from ..values.definitions import ChildStep, StartWorkflows, Workflow
@@ -36,7 +35,7 @@ class Level(NamedTuple):
 
 def above(run: Run) -> list[Level]:
     """What the run has on record of the runs above it, the nearest first."""
-    stored = map(as_map, run.state.list_note(_ABOVE))
+    stored = run.state.list_note(_ABOVE)
     return [Level(each["run"], each["name"], Caps.read(each), each["is_outlived"]) for each in stored]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
 
-from ..compat import arrays
+from ..compat import lost_maps
 from ..values import codec
 from ..values.errors import InvalidValue
 from ..values.reporting import Report
@@ -36,7 +36,7 @@ class Converter:
         except ValidationError as error:
             errors = error.errors(include_url=False)
         lists = [each["input"] for each in errors if each["type"] in _NOT_A_MAP and type(each["input"]) is list]
-        if (mended := arrays.with_maps(data, lists)) != data:
+        if (mended := lost_maps.restored(data, lists)) != data:
             return self.load(mended)
         found = "; ".join(f"{self._what}{_path(each['loc'][1:])}: {each['msg']}" for each in errors[:_MOST_NAMED])
         more = f"; and {len(errors) - _MOST_NAMED} more" * (len(errors) > _MOST_NAMED)

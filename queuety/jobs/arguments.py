@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..compat import payloads
+from ..compat import lost_maps
 from ..engine import mistakes, outputs
 from ..engine.annotations import is_record
 from ..engine.registry import Handler
@@ -89,7 +89,7 @@ def from_payload(handler: Handler, payload: Mapping[str, Any]) -> dict[str, Any]
             f"{handler.name} does not take {outputs.named(lost)}, so that is left out of its call. "
             "Keep a parameter until the jobs that have it are done, or take **rest."
         )
-    payloads.restore_maps(kwargs, shape.maps)
+    lost_maps.restore_arguments(kwargs, shape.maps)
     return handler.types.load_named(kwargs)
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from ..compat import payloads, phpjson
-from ..compat.arrays import as_map
+from ..compat import payloads
 from ..compat.bridge import UNROUTED
 from ..engine.changes import Context
 from ..engine.registry import RESERVED_PREFIX, Handler
@@ -72,7 +71,7 @@ def to_row(ctx: Context, call: JobCall) -> NewJob:
         given = given._replace(max_attempts=None)
     queue = options.queue or "default"
     trace = tracer.dispatching(ctx.on_commit, call.handler, queue) if (tracer := ctx.registry.tracer) else None
-    digest = phpjson.digest(call.payload) if call.unique or call.debounce else None
+    digest = payloads.digest(call.payload) if call.unique or call.debounce else None
     group, limit, delay = options.concurrency_group, options.concurrency_limit, options.delay
     if options.partition:
         if is_for_php(ctx, call.handler, queue):
@@ -118,10 +117,7 @@ def to_rows(ctx: Context, calls: Sequence[JobCall]) -> list[NewJob]:
 
 def checked_call(handler: str, payload: Any, given: Mapping[str, Any]) -> JobCall:
     """A call from what a user passed: the job options, plus `unique`, `after` and `debounce`."""
-    if not isinstance(payload, (dict, Mapping)):
-        if payload is not None and not isinstance(payload, list):
-            raise InvalidArgument(f"The payload must be a dict, not {type(payload).__name__}.")
-        payload = as_map(payload)
+    payload = payloads.checked(payload)
     name = limits.text(handler, "handler's name", limits.NAME)
     if not given:
         return JobCall(name, payload)

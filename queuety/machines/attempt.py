@@ -8,7 +8,6 @@ machine's last `action_enqueued` row, which both languages write.
 from typing import Any, NamedTuple, TypeGuard
 
 from ..compat import machine_definition, machine_payloads
-from ..compat.arrays import require_map
 from ..compat.machine_events import ActionRecord
 from ..compat.machine_payloads import argument
 from ..compat.state import public
@@ -132,7 +131,7 @@ class ActionAttempt(Attempt[Machine | None]):
         )
 
     def _data(self) -> dict[str, Any]:
-        return require_map(self._row.state, "machine's data")
+        return machine_payloads.data_of(self._row, strict=True)
 
     def _plan(self, returned: Any) -> _Plan:
         try:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from ..compat import machine_definition, machine_payloads
-from ..compat.arrays import read_map
 from ..compat.machine_events import Snapshot
 from ..engine.changes import Context
 from ..values import codec
@@ -28,7 +27,7 @@ class Machine:
         self.status = MachineStatus(row.status)
         self.definition = machine_definition.read(row.definition)
         self.state = self.definition.state(row.current_state)
-        self.set_data(read_map(row.state))
+        self.set_data(machine_payloads.data_of(row))
         self.last_job_id = last_job_id
         """The job of the latest visit to a state with an action. None if the event rows do not tell."""
         self.changed: Row = {}

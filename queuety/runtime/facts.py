@@ -2,7 +2,6 @@
 
 from .. import store
 from ..compat import visits
-from ..compat.options import whole
 from ..engine.run import Run
 from ..store import server
 from ..values import codec
@@ -88,4 +87,4 @@ def _read_child(runs: Runs, run: Run) -> Child | None:
 
 def _rewound(run: Run, what: str) -> int:
     """The id of the last job or child from before the run was rewound."""
-    return whole(run.state.map_note("rewound").get(what)) or 0
+    return run.state.numbers_in_note("rewound").get(what, 0)

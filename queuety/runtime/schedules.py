@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import partial
 
 from .. import store
-from ..compat.arrays import read_map
+from ..compat import payloads
 from ..engine import mistakes
 from ..schedules import job, timing
 from ..values import clock
@@ -69,7 +69,7 @@ def _change(old: Timetable, new: Timetable) -> str | None:
     """What makes the two look like different schedules."""
     if (old.expression, old.timezone) != (new.expression, new.timezone):
         return f"other times ({old.expression})"
-    return "another payload" if read_map(old.payload) != read_map(new.payload) else None
+    return None if payloads.are_same(old.payload, new.payload) else "another payload"
 
 
 def label(handler: str, key: str) -> str:

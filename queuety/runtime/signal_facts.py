@@ -3,11 +3,12 @@
 from itertools import chain
 
 from .. import store
-from ..compat.arrays import read_array, read_map
+from ..compat.events import recorded_state
+from ..compat.signals import Signal
 from ..engine.run import Run
 from ..values import limits
 from ..values.definitions import SignalWait
-from ..workflows.facts import Facts, Signal
+from ..workflows.facts import Facts
 from ..workflows.steps.signal_wait import EXPIRED, SignalWaitRules
 from ..workflows.used_signals import UsedSignals
 from .runs import Runs
@@ -30,7 +31,7 @@ def read(runs: Runs, run: Run, step: SignalWait, facts: Facts) -> None:
         rows = sorted({row for row in chain(left, *pages) if row[0] <= end})
         unused = [signal_id for signal_id, name, _ in rows if not used.has(signal_id, name)]
         by = store.actions.senders(tx, run.id, unused[0]) if unused and run.is_durable else {}
-        facts.signals = [Signal(signal_id, name, read_array(text), by.get(signal_id)) for signal_id, name, text in rows]
+        facts.signals = [Signal.read(signal_id, name, text, by.get(signal_id)) for signal_id, name, text in rows]
         facts.settled_passes = {each.index: _passes(runs, run, each, used) for each in rivals if unused}
         if end == limits.ID or wait.needs_no_later_signal(run, facts):
             return
@@ -48,4 +49,4 @@ def late(runs: Runs, run: Run) -> dict[int, str]:
 def _passes(runs: Runs, run: Run, wait: SignalWait, used: UsedSignals) -> dict[int, dict[str, object]]:
     after = used.passes.get(str(wait.index), 0)
     found = store.waits.settled_passes(runs.tx, run.id, wait.index, after, states=bool(wait.correlation_key))
-    return {event_id: read_map(state) for event_id, state in found.items()}
+    return {event_id: recorded_state(state) or {} for event_id, state in found.items()}

@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from ..compat import options as stored_options
 from ..compat import payloads
-from ..compat.arrays import read_map
 from ..engine.changes import Context
 from ..jobs.dispatch import JobCall
 from ..values import codec
@@ -19,9 +17,8 @@ def options_text(options: JobOptions) -> str | None:
 
 
 def call_of(timetable: Timetable) -> JobCall:
-    payload = payloads.read_scheduled(timetable.payload)
-    options = stored_options.of_step(read_map(timetable.options))
-    return JobCall(timetable.handler, payload, JobOptions(queue=timetable.queue).over(options))
+    payload = payloads.of_schedule(timetable)
+    return JobCall(timetable.handler, payload.values, JobOptions(queue=timetable.queue).over(payload.options))
 
 
 def off_php_queues(ctx: Context, call: JobCall) -> JobCall:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..app import Queuety
-from ..compat import phpjson
 from ..compat.job_views import JobInfo
-from ..values import codec, limits
+from ..compat.payloads import has_values
+from ..values import limits
 
 Named = Callable[..., Any] | str
 
@@ -32,7 +32,7 @@ class Assertions:
         return [
             job
             for job in reversed(self.app.jobs.list(queue=queue, limit=limits.ID))
-            if name in (None, job.handler) and _contains(job.payload, payload) and (where is None or where(job))
+            if name in (None, job.handler) and has_values(job.payload, payload) and (where is None or where(job))
         ]
 
     def assert_dispatched(
@@ -81,7 +81,7 @@ class Assertions:
         """At least one run has this name and, by now, these keys in its state, or exactly `times` do."""
         __tracebackhide__ = True
         runs = self.app.workflows.list(limit=limits.ID)[::-1]
-        found = [run for run in runs if run.name == name and _contains(run.state, state)]
+        found = [run for run in runs if run.name == name and has_values(run.state, state)]
         wanted = f"run(s) of {name}" + (f" with {dict(state)}" if state else "")
         _expect(len(found), times, wanted, lambda: [f"{run.name} {run.state}" for run in runs])
 
@@ -96,10 +96,6 @@ class Assertions:
 
     def _jobs_shown(self) -> list[str]:
         return [f"{job.handler} {job.payload} on {job.queue}" for job in self.dispatched()]
-
-
-def _contains(stored: Any, wanted: Mapping[str, Any] | None) -> bool:
-    return phpjson.has_members(stored, codec.copy_of(codec.encode(wanted or {})))
 
 
 def _expect(count: int, times: int | None, what: str, present: Callable[[], Sequence[str]]) -> None:

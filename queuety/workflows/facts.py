@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..compat.items import Entry
+from ..compat.signals import Signal
 from ..values.definitions import SignalWait
 from ..values.rows import Job
 from ..values.statuses import WorkflowStatus
@@ -24,13 +25,6 @@ class Reads(NamedTuple):
     open_payloads: bool = False
     item_results: bool = False
     flow: bool = False
-
-
-class Signal(NamedTuple):
-    id: int
-    name: str
-    payload: Any
-    by: str | None = None
 
 
 class Child(NamedTuple):

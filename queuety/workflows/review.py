@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..compat.arrays import as_map
+from ..compat import signals
 from ..engine import signatures
 from ..engine.outputs import reserved_keys, suggestion
 from ..engine.registry import Registry
@@ -39,10 +39,10 @@ def at_signal(run: Run, receiver: SignalWait | None, name: str, data: Any) -> It
             fix = suggestion(name, awaited) or "If a child does, send it to the child."
             yield f"No step of {run.name!r} waits for the signal {name!r}. {fix}"
         return
-    given, key = as_map(data), receiver.correlation_key
-    if not receiver.result_key and (dropped := reserved_keys(given)):
+    if dropped := reserved_keys(signals.dropped_keys(receiver, data)):
         yield f"Step {receiver.label} drops {dropped} from the signal, since it starts with _. Give it a result_key."
-    theirs, ours = given.get(key or ""), run.state.get(key)
+    key = receiver.correlation_key
+    theirs, ours = signals.correlation_value(receiver, data), run.state.get(key)
     if isinstance(theirs, str) != isinstance(ours, str) and str(theirs) == str(ours):
         sides = ("signal", "state") if isinstance(theirs, str) else ("state", "signal")
         problem = f"{key!r} is text in the {sides[0]} and not in the {sides[1]}"

@@ -3,10 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from ..compat.arrays import as_list, as_map
-from ..compat.options import whole
+from ..compat.signals import Signal, UsedNote
 from ..engine.run import Run
-from .facts import Signal
 
 NOTE = "signals"
 
@@ -18,12 +16,13 @@ _ALWAYS_LISTED = 200
 
 class UsedSignals:
     def __init__(self, run_id: int, note: Mapping[str, Any]) -> None:
+        stored = UsedNote.read(note)
         self._run_id = run_id
-        self.ids = dict.fromkeys(_ids(note.get("ids")))
-        self.floors = _id_by_key(note.get("floors"))
+        self.ids = dict.fromkeys(stored.ids)
+        self.floors = stored.floors
         """By name: the id up to which all signals are used, but for those in `left`. They are not read again."""
-        self.left = set(_ids(note.get("left")))
-        self.passes = _id_by_key(note.get("passes"))
+        self.left = set(stored.left)
+        self.passes = stored.passes
         """By the index of a wait: the event of the last pass whose signals are counted here."""
 
     @classmethod
@@ -60,11 +59,3 @@ def pass_over(run: Run, ids: Collection[int]) -> None:
         used = UsedSignals.of(run)
         used.add(ids)
         run.state.set_note(NOTE, used.written())
-
-
-def _ids(stored: Any) -> list[int]:
-    return [each for each in as_list(stored) if type(each) is int]
-
-
-def _id_by_key(stored: Any) -> dict[str, int]:
-    return {key: whole(each) or 0 for key, each in as_map(stored).items()}

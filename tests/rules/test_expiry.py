@@ -7,12 +7,13 @@ from typing import Literal
 import pytest
 
 from queuety import InvalidArgument, StaleAnswer
+from queuety.compat.signals import Signal
 from queuety.engine.changes import AddAction, AwaitRuns, IndexWait
 from queuety.values import fields
 from queuety.values.definitions import Hook, Repeat, SignalWait, WorkflowWait
 from queuety.values.statuses import WorkflowStatus
 from queuety.workflows import gates
-from queuety.workflows.facts import Facts, Signal
+from queuety.workflows.facts import Facts
 from queuety.workflows.steps.signal_wait import SignalWaitRules
 from queuety.workflows.steps.wait import parked_at
 from tests.rules.harness import NOW

@@ -3,11 +3,12 @@
 import pytest
 
 from queuety import BudgetExceeded
+from queuety.compat.signals import Signal
 from queuety.engine.changes import AwaitRuns
 from queuety.values.definitions import SignalWait, WorkflowWait
 from queuety.values.statuses import WorkflowStatus as Status
 from queuety.workflows import control
-from queuety.workflows.facts import Facts, Signal
+from queuety.workflows.facts import Facts
 from tests.rules.harness import BIG, NOW
 
 GO = SignalWait(signals=("go",))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ... import store
-from ...compat import arrays, machine_definition
+from ...compat import machine_definition, machine_views
 from ...runtime.core import Unit
 from ...store import overview
 from ...store import overview_pages as pages
@@ -61,7 +61,7 @@ def view(unit: Unit, machine_id: int) -> MachineView:
     )
     return MachineView(
         row,
-        arrays.shown(row["state"]),
+        machine_views.shown_data(row),
         defined.state(here).events,
         [_node(state, standing if state.name == here else None) for state in states],
         list(islice(routes, MOST_ROUTES)),

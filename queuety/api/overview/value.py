@@ -1,9 +1,9 @@
 """One stored value in full, for a page that shows only its start."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
-from ...compat import arrays
 from ...engine.run import Run
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
@@ -48,7 +48,15 @@ _SOURCES = {
 
 def find(unit: Unit, of: str, ids: Sequence[int], path: Sequence[str]) -> Any:
     """`of` names a column, `ids` its row, and `path` the keys or positions that lead into its JSON."""
-    return arrays.at_path(_whole(unit, of, ids), path)
+    return reduce(_member, path, _whole(unit, of, ids))
+
+
+def _member(value: Any, key: str) -> Any:
+    members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for name, member in members:
+        if str(name) == key:
+            return member
+    raise NotFound(f"There is no {key[:100]!r} in that value. It may have changed since the page was shown.")
 
 
 def _whole(unit: Unit, of: str, ids: Sequence[int]) -> Any:

@@ -7,7 +7,6 @@ from functools import partial
 from ... import store
 from ...compat import payloads
 from ...compat.batches import Batch
-from ...durable import turns
 from ...engine.changes import DeleteTask, SetCallback
 from ...engine.registry import Handler, Registry
 from ...jobs.batch import BatchCounts
@@ -53,11 +52,11 @@ def run_failed(runtime: Runtime, task: Task) -> None:
         for job in runtime.db.read(lambda tx: store.jobs.find(tx, [task.subject or 0])):
             payload = payloads.read(job.payload)
             payloads.pop_chain_catch(payload.values)
-            payload.values.pop(turns.KEY, None)
+            arguments = payloads.without_durable_mark(payload.values)
             budget = payload.options.charge_to or options_of(runtime.context(), job.handler).charge_to
             subject = Subject(f"job #{job.id}", task.id, job.id, job.workflow_id, queue=job.queue)
             subject = subject._replace(trace_parent=payload.trace, charge_to=budget)
-            call_once(runtime, task, hook, subject, payload.values, *json.loads(task.payload))
+            call_once(runtime, task, hook, subject, arguments, *json.loads(task.payload))
 
 
 def run_chain_catch(runtime: Runtime, task: Task) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ... import store
-from ...compat.arrays import read_map
+from ...compat.events import recorded_state
 from ...compat.machine_payloads import ACTION_HANDLER, event_payload
 from ...machines import control
 from ...machines.machine import Machine
@@ -52,7 +52,7 @@ def data_at(tx: Tx, machine_id: int, event_id: int) -> dict[str, Any] | None:
     if row and row["event"].startswith(("event_received", "guard_")):
         # These rows show the data with the event's payload in it, which a rejection never saved.
         row = store.machines.rejection(tx, machine_id, row["id"]) or row
-    return None if row is None else read_map(row["state_after"])
+    return None if row is None else recorded_state(row["state_after"]) or {}
 
 
 def _last_job(unit: Unit, machine: Machine) -> control.LastJob | None:

@@ -5,10 +5,9 @@ from contextlib import suppress
 from itertools import chain
 
 from ... import store
-from ...compat.arrays import as_map, is_array
+from ...compat.events import recorded_state
 from ...engine.changes import AddAction
 from ...engine.run import Run
-from ...values import codec
 from ...values.amounts import Amounts
 from ...values.errors import InvalidState
 from ...values.statuses import WorkflowStatus
@@ -93,8 +92,8 @@ def rewind(unit: Unit, workflow_id: int, to_step: int, by: str | None = None) ->
     time_travel.check_steps(run.steps())
     if run.is_durable:
         raise InvalidState(f"Workflow #{run.id} is a durable function's, which has no earlier step. Retry or fork it.")
-    snapshot = codec.decode_or_text(store.history.state_after(tx, run.id, to_step))
-    if not is_array(snapshot) or run.problem:
+    snapshot = recorded_state(store.history.state_after(tx, run.id, to_step))
+    if snapshot is None or run.problem:
         raise InvalidState(f"Workflow #{run.id} has no state on record for step {to_step}. See `workflow timeline`.")
     if not store.tasks.delete_unless_held(tx, HOOKS, run.id):
         raise run.refusal("Its hooks are running. Try again when they have finished.")
@@ -102,7 +101,7 @@ def rewind(unit: Unit, workflow_id: int, to_step: int, by: str | None = None) ->
     unit.changes.writes.append(_action(unit, run, "rewound", by))
     store.refusals.forget_runs(tx, [run.id])
     ignore_late(run, signal_facts.late(unit.runs, run))
-    time_travel.rewind(unit.ctx, run, to_step, as_map(snapshot), last_job, last_child)
+    time_travel.rewind(unit.ctx, run, to_step, snapshot, last_job, last_child)
     _renew_deadlines(unit, [run])
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from ...compat import phpjson
 from ...compat.arrays import as_map
 from ...compat.options import whole
+from ...compat.signals import Signal
 from ...compat.state import public
 from ...engine import mistakes
 from ...engine.changes import Context
@@ -23,7 +24,7 @@ from ...values.errors import InvalidArgument
 from ...values.options import JobOptions
 from ...values.statuses import WorkflowStatus
 from ...values.waits import WaitVisit
-from ..facts import Facts, Reads, Signal
+from ..facts import Facts, Reads
 from ..step_job import StepJob
 from ..used_signals import NOTE, UsedSignals, pass_over
 from .wait import Satisfied, WaitRules, parked_at, visit_id
