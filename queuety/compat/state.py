@@ -1,21 +1,25 @@
-"""A run's `state` column: the user's keys, and beside them the plugin's, which start with an underscore."""
+"""A run's `state` column: the user's keys, and beside them the plugin's, which start with an underscore.
+
+The keys of one feature are read and written by its own module: `items`, `visits`, `repeats`, `compensations` and
+`started_runs`.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ..values import codec
-from ..values.definitions import WORKFLOW_DEFAULTS, Hook, Workflow
-from ..values.errors import InvalidArgument
+from ..values.definitions import Workflow
 from ..values.spending import Caps
 from . import phpjson, workflow_definition
 from .arrays import as_list, as_map, is_array, require_map
-from .options import first, name, whole
+from .options import name, whole
 
 NOTES = "_py"
 """The one key that holds Python's own bookkeeping. PHP keeps it and never reads it."""
-_CAPS = "caps"
-_PARTITIONING = "partitioning"
+CAPS = "caps"
+PARTITIONING = "partitioning"
+"""The notes that hold the parts of a definition which the plugin does not have."""
 
 RECORDED = "recorded"
 """The note that tells which of the run's states is the last in `py_texts`."""
@@ -40,15 +44,11 @@ _DEFINITION = {
     "workflow_budget": "_workflow_budget",
     "compensate_on_failure": "_compensate_on_failure",
 }
-# The optional keys that a dispatch writes, in the order in which the plugin writes them.
-_HOOKS = ("_on_cancel", "_prune_state_after", "_step_outputs", "_deadline_seconds", "_on_deadline")
-_BUDGET = ("_workflow_budget", "_workflow_counters", "_compensate_on_failure")
-_FROM_BUILDER = ("_definition_hash", *_HOOKS, "_definition_version", "_idempotency_key", *_BUDGET)
-_FROM_DATA = (*_HOOKS, "_definition_version", "_definition_hash", *_BUDGET, "_idempotency_key")
-_RESERVED = frozenset(
-    {*_FROM_DATA, *_DEFINITION.values(), NOTES, "_wait", "_waiting_for_signal", "_for_each_steps", "_repeat_steps"}
-    | {"_compensation_stack", "_compensated", "_compensation_cause"}
+RESERVED = frozenset(
+    {*_DEFINITION.values(), NOTES, "_idempotency_key", "_workflow_counters", "_step_outputs", "_for_each_steps"}
+    | {"_wait", "_waiting_for_signal", "_repeat_steps", "_compensation_stack", "_compensated", "_compensation_cause"}
 )
+"""The keys that a user cannot give a new run."""
 _SET_BY_OUTPUT = ("_workflow_groups", "_repeat_steps")
 DIRECTIONS = frozenset({"_next_step", "_workflow_budget_delta", *_SET_BY_OUTPUT})
 """The keys of an output that the engine acts on."""
@@ -60,14 +60,6 @@ class Counters(NamedTuple):
     transitions: int = 0
     cost_units: int = 0
     started_workflows: int = 0
-
-
-class Compensation(NamedTuple):
-    """How to undo a finished step."""
-
-    step_index: Any
-    hook: Hook | None
-    state: dict[str, Any]
 
 
 class StoredWait(NamedTuple):
@@ -98,57 +90,20 @@ class State:
     def read(cls, text: str) -> "State":
         return cls(require_map(text, "workflow's state"))
 
-    @classmethod
-    def new(cls, workflow: Workflow, given: dict[str, Any], key: str | None = None, *, built: bool = False) -> "State":
-        """The state that a run starts with. The plugin's builder stores it otherwise than its dispatch of data."""
-        if reserved := sorted(_RESERVED & given.keys()):
-            raise InvalidArgument(f"The state cannot have the key {reserved[0]}, which the engine keeps for itself.")
-
-        def hook(value: Hook | None) -> Any:
-            return value and (value.name if built else {"class": value.name, "payload": value.payload or {}})
-
-        prune = workflow.prune_after if built else workflow.prune_after or None
-        optional = {
-            "_on_cancel": hook(workflow.on_cancel),
-            "_prune_state_after": prune,
-            "_step_outputs": None if prune is None else [],
-            "_deadline_seconds": workflow.deadline_seconds if built else workflow.deadline_seconds or None,
-            "_on_deadline": hook(workflow.on_deadline),
-            "_definition_version": workflow.version,
-            "_definition_hash": workflow.hash,
-            "_idempotency_key": key,
-            "_workflow_budget": workflow.limits or None,
-            "_workflow_counters": Counters()._asdict() if workflow.limits else None,
-            "_compensate_on_failure": workflow.compensate_on_failure or None,
-        }
-        defaults = workflow.options.over(WORKFLOW_DEFAULTS)
-        fixed = {
-            "_steps": [workflow_definition.write_step(step) for step in workflow.steps],
-            "_queue": defaults.queue,
-            "_priority": defaults.priority,
-            "_max_attempts": defaults.max_attempts,
-        }
-        order = _FROM_BUILDER if built else _FROM_DATA
-        notes = {_CAPS: workflow.caps.written()} if workflow.caps else {}
-        if partitioning := workflow.partitioning.written():
-            notes[_PARTITIONING] = partitioning
-        own = {NOTES: notes} if notes else {}
-        return cls(given | fixed | {each: optional[each] for each in order if optional[each] is not None} | own)
-
     def encode(self) -> str:
         return codec.encode(self.values, what="state", max_depth=codec.MAX_DEPTH - 1)
 
     def outline(self, note: str, value: str) -> str:
         """The text of the state without anything of the user's, and with one more note."""
         bulky = ("_for_each_steps", "_compensation_stack")
-        other = State({key: each for key, each in self.values.items() if key in _RESERVED and key not in bulky})
+        other = State({key: each for key, each in self.values.items() if key in RESERVED and key not in bulky})
         other.set_note(note, value)
         return other.encode()
 
     @cached_property
     def workflow(self) -> Workflow:
         stored = {key: self.values.get(stored) for key, stored in _DEFINITION.items()}
-        stored = self.map_note(_CAPS) | self.map_note(_PARTITIONING) | stored
+        stored = self.map_note(CAPS) | self.map_note(PARTITIONING) | stored
         text = codec.encode(stored, what="definition")
         return _shared_workflow(text) if len(text) <= _LONGEST_SHARED else workflow_definition.read(stored)
 
@@ -235,18 +190,6 @@ class State:
         return name(self.values.get("_idempotency_key"))
 
     @property
-    def started_by(self) -> int | None:
-        """The run whose `start_workflows` step started this one."""
-        return whole(self.values.get("_started_by_workflow_id"), 1)
-
-    @property
-    def started_at_step(self) -> int | None:
-        return whole(self.values.get("_started_by_step_index"))
-
-    def set_started_by(self, workflow_id: int, step_index: int) -> None:
-        self.values |= {"_started_by_workflow_id": workflow_id, "_started_by_step_index": step_index}
-
-    @property
     def counters(self) -> Counters:
         stored = as_map(self.values.get("_workflow_counters"))
         return Counters(*(whole(stored.get(key)) or 0 for key in Counters._fields))
@@ -262,7 +205,7 @@ class State:
         del self.workflow
 
     def set_caps(self, caps: Caps) -> None:
-        self.set_note(_CAPS, caps.written())
+        self.set_note(CAPS, caps.written())
         vars(self).pop("workflow", None)
 
     @property
@@ -278,31 +221,6 @@ class State:
         self.set("_step_outputs", written)
 
     @property
-    def compensations(self) -> list[Compensation]:
-        """The oldest first."""
-        read = workflow_definition.read_hook
-        return [
-            Compensation(as_map(entry).get("step_index"), read(entry), as_map(as_map(entry).get("state")))
-            for entry in as_list(self.values.get("_compensation_stack"))
-        ]
-
-    def add_compensation(self, step_index: int, hook: Hook) -> None:
-        entry = {"step_index": step_index, "handler": hook.name, "payload": hook.payload or {}, "state": self.public}
-        self.set("_compensation_stack", [*as_list(self.values.get("_compensation_stack")), entry])
-
-    def keep_compensations(self, positions: list[int]) -> None:
-        stack = as_list(self.values.get("_compensation_stack"))
-        self.set("_compensation_stack", [stack[position] for position in positions] or None)
-
-    @property
-    def is_compensated(self) -> bool:
-        return bool(self.values.get("_compensated"))
-
-    def set_compensated(self, cause: str | None) -> None:
-        self.set("_compensated", cause and True)
-        self.set("_compensation_cause", cause)
-
-    @property
     def wait(self) -> StoredWait:
         if wait := as_map(self.values.get("_wait")):
             return StoredWait(wait.get("type"), wait.get("wait_mode"), [*map(str, as_list(wait.get("waiting_for")))])
@@ -313,32 +231,6 @@ class State:
         self.set("_waiting_for_signal", None)
         self.set("_wait", wait)
 
-    def iterations(self, step_index: int) -> int:
-        """How often a `repeat` step has jumped back."""
-        return whole(as_map(as_map(self.values.get("_repeat_steps")).get(str(step_index))).get("iterations")) or 0
-
-    def iterations_output(self, step_index: int, count: int) -> dict[str, Any]:
-        return {"_repeat_steps": as_map(self.values.get("_repeat_steps")) | {str(step_index): {"iterations": count}}}
-
-    def restart_iterations(self, step_index: int) -> None:
-        self.set("_repeat_steps", self.iterations_output(step_index, 0)["_repeat_steps"])
-
-    def group(self, key: str) -> Any:
-        """The ids of the runs that were started with this `group_key`."""
-        return as_map(self.values.get("_workflow_groups")).get(key)
-
-    def awaited(self, group_key: str | None, ids_key: str | None) -> list[Any]:
-        """What a wait for runs takes for ids: a group's, or else the list or the one value under the key."""
-        given = first(group_key and self.group(group_key), self.get(group_key or ids_key))
-        return as_list(given) if is_array(given) else [given]
-
-    def started_output(self, group_key: str | None, ids: list[int]) -> dict[str, Any]:
-        """The part of an output that says which runs a step has started."""
-        groups = (
-            {"_workflow_groups": as_map(self.values.get("_workflow_groups")) | {group_key: ids}} if group_key else {}
-        )
-        return groups | ({"_workflow_budget_delta": {"started_workflows": len(ids)}} if ids else {})
-
     def forget_steps_after(self, last: int) -> None:
         """Drop the loop counts and written keys of later steps."""
         for key in ("_repeat_steps", "_step_outputs"):
@@ -347,19 +239,9 @@ class State:
                 self.set(key, {step: kept for step, kept in by_step if step.isdecimal() and int(step) <= last})
 
 
-def given_bytes(given: Mapping[str, Any]) -> int:
-    """The size that `max_state_bytes` limits at dispatch, where keys that start with `_` count too."""
-    return phpjson.size(codec.encode(given))
-
-
 def version_spellings(version: str) -> list[str]:
     """What to search stored states for, to find the runs of this version."""
     return phpjson.spellings({"_definition_version": version})
-
-
-def started_count(output: Mapping[str, Any]) -> int:
-    """How many runs an output says that its step has started."""
-    return whole(as_map(output.get("_workflow_budget_delta")).get("started_workflows")) or 0
 
 
 def without_directions(output: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..compat import events
-from ..compat.state import State
+from ..compat.new_state import new_state
 from ..engine.changes import AddEntries, Context, NewRuns
 from ..engine.journal import Entry, Signature
 from ..engine.run import Run
@@ -44,7 +44,7 @@ def new_runs(ctx: Context, run: Run, request: Children, first: int, indexes: Seq
     workflow, depth = request.workflow, (turns.get(run, "depth") or 0) + 1
     if depth > MAX_NESTING:
         raise DoNotRetry(f"Durable functions can call each other at most {MAX_NESTING} levels deep. Use a loop.")
-    states = (State.new(workflow, request.payloads[each], built=True) for each in indexes)
+    states = (new_state(workflow, request.payloads[each], built=True) for each in indexes)
     children = [start.new_run(ctx, workflow.name, state, starter=run, is_child=True) for state in states]
     for child in children:
         turns.update(child, depth=depth)

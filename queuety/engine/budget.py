@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..compat.state import Counters, State, given_bytes
+from ..compat.new_state import given_bytes
+from ..compat.state import Counters, State
 from ..values.definitions import Workflow
 from ..values.errors import BudgetExceeded
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
+from ..compat import started_runs
 from ..values import amounts
 from ..values.amounts import Amounts
 from ..values.definitions import ChildStep, StartWorkflows, Workflow
@@ -44,7 +45,7 @@ def is_recorded(run: Run) -> bool:
 
 
 def starter_id(run: Run) -> int | None:
-    return run.parent_id or run.state.started_by
+    return run.parent_id or started_runs.starter_id(run.state)
 
 
 def inherit(run: Run, starter: Run) -> None:
@@ -67,7 +68,7 @@ def detach(run: Run) -> None:
 
 def given_by(starter: Run, run: Run) -> Caps | None:
     """A child's own caps as its starter defines them. A child that PHP has started has no copy of those."""
-    index = run.parent_step if run.parent_id else run.state.started_at_step
+    index = run.parent_step if run.parent_id else started_runs.starter_step(run.state)
     step = None if index is None else starter.step_at(index)
     return step.workflow.caps if isinstance(step, ChildStep) else None
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..compat.state import State
+from ..compat.new_state import new_state
 from ..engine import mistakes
 from ..engine.changes import AddFlow, Context, NewRuns
 from ..engine.registry import Registry
@@ -58,7 +58,7 @@ def run(
     workflow = Workflow(
         steps=(step,), options=options._replace(max_attempts=MAX_CRASHES), version=version, hash=flow.hash, caps=caps
     )
-    state = State.new(workflow, {"outcome": None}, key)
+    state = new_state(workflow, {"outcome": None}, key)
     state.set_note("dispatched", True)
     state.set_note("callers", [*callers(parent), parent.id] if parent and isinstance(parent.step, FlowDriver) else [])
     started = new_run(ctx, flow.name, state, starter=parent, is_child=True)

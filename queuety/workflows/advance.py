@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..compat.state import State, public, started_count
+from ..compat import compensations, repeats, started_runs
+from ..compat.state import State, public
 from ..engine import budget
 from ..engine.changes import Context
 from ..engine.invoke import Result
@@ -30,8 +31,8 @@ def decide(run: Run, output: dict[str, Any], *, cost: int = 0, prune: bool = Tru
     next_step = step.index + 1 if output.get("_next_step") is None else _target(run, output["_next_step"])
     state = merge(run.state, output, step.index, prune=prune)
     if step.compensation:
-        state.add_compensation(step.index, step.compensation)
-    return _transition(run, state, next_step, cost, started_count(output))
+        compensations.add(state, step.index, step.compensation)
+    return _transition(run, state, next_step, cost, started_runs.count_in(output))
 
 
 def divert(run: Run, target: str, *, without: str | None) -> Advance:
@@ -42,8 +43,8 @@ def divert(run: Run, target: str, *, without: str | None) -> Advance:
 
 def _transition(run: Run, state: State, next_step: int, cost: int, started: int) -> Advance:
     for loop, inside in run.workflow.loops_counted_per_entry.items():
-        if state.iterations(loop) and not (run.current_step in inside and next_step in inside):
-            state.restart_iterations(loop)
+        if repeats.iterations(state, loop) and not (run.current_step in inside and next_step in inside):
+            repeats.restart(state, loop)
     if state.workflow.limits:
         state.set_counters(budget.charge(state, transitions=1, cost=cost, started=started))
         if next_step < run.total_steps:

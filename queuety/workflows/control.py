@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 
+from ..compat import compensations
 from ..engine.changes import Context
 from ..engine.run import Run
 from ..values.errors import InvalidState
@@ -77,7 +78,7 @@ def obstacle_to_retry(run: Run) -> str | None:
         return "Only a failed workflow can be retried."
     if run.problem:
         return run.problem
-    if run.state.is_compensated or (run.workflow.compensate_on_failure and run.state.note("ended_by")):
+    if compensations.are_done(run.state) or (run.workflow.compensate_on_failure and run.state.note("ended_by")):
         return "Its steps have been compensated, or are being, so start a new run instead."
     if run.current_step >= len(run.workflow.steps):
         return "It has no step left to run."

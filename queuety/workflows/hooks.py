@@ -6,6 +6,7 @@ Each is marked in the run's notes once it has run, so a crash repeats at most th
 
 from typing import Any, Literal, NamedTuple
 
+from ..compat import compensations
 from ..engine.changes import Context, EnsureTask
 from ..engine.run import Run
 from ..values import codec
@@ -32,8 +33,8 @@ def owed(ctx: Context, run: Run, cause: str) -> list[Owed]:
     if workflow.on_deadline and (cause == "deadline" or (cause == "cancel" and state.note("cancelled_overdue"))):
         hooks.append(Owed("deadline", workflow.on_deadline, dict(state.public)))
     if _compensates(run, cause):
-        for position, (_, hook, snapshot) in reversed(list(enumerate(state.compensations))):
-            if hook and (hook.name in ctx.registry or not state.is_compensated):
+        for position, (_, hook, snapshot) in reversed(list(enumerate(compensations.stack(state)))):
+            if hook and (hook.name in ctx.registry or not compensations.are_done(state)):
                 hooks.append(Owed(str(position), hook, snapshot))
     if workflow.on_cancel and cause == "cancel":
         hooks.append(Owed(cause, workflow.on_cancel, dict(state.public)))
@@ -74,8 +75,12 @@ def mark_done(ctx: Context, run: Run, hook: Owed, failure: Failure | None) -> No
 def settle(ctx: Context, run: Run, cause: str) -> list[Owed]:
     """What is still owed. Once that has no compensation in it, the run is marked as PHP marks it."""
     pending = owed(ctx, run, cause)
-    if _compensates(run, cause) and not run.state.is_compensated and not any(each.mark.isdecimal() for each in pending):
-        run.state.set_compensated(cause)
+    if (
+        _compensates(run, cause)
+        and not compensations.are_done(run.state)
+        and not any(each.mark.isdecimal() for each in pending)
+    ):
+        compensations.set_done(run.state, cause)
     return pending
 
 

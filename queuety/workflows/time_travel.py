@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..compat import compensations
 from ..compat.items import Entry
 from ..compat.state import RECORDED, State
 from ..engine.changes import AwaitRuns, CancelChildren, Context, NewRuns
@@ -23,10 +24,10 @@ def rewind(ctx: Context, run: Run, to_step: int, snapshot: dict[str, Any], last_
     for step in run.steps()[to_step + 1 :]:
         rules_for(step).forget(run)
     run.state.forget_steps_after(to_step)
-    stack = run.state.compensations
+    stack = compensations.stack(run.state)
     while stack and type(index := stack[-1].step_index) is int and index > to_step:
         stack.pop()
-    run.state.keep_compensations(list(range(len(stack))))
+    compensations.keep(run.state, list(range(len(stack))))
     run.state.set_note("rewound", {"job": last_job, "child": last_child})
     run.set(status=WorkflowStatus.RUNNING, current_step=to_step + 1, failed_at=None, error_message=None)
     ctx.changes.bury_open_jobs(run.id, f"The workflow was rewound to step {to_step}.", None)
@@ -97,9 +98,13 @@ def go_on(ctx: Context, run: Run) -> None:
 def _revive(run: Run) -> None:
     """Clear what an ending or a wait left. Steps that were compensated must not be compensated again."""
     state, done = run.state, run.state.list_note("hooks_done")
-    left = [] if state.is_compensated else [each for each in range(len(state.compensations)) if str(each) not in done]
-    state.keep_compensations(left)
+    left = (
+        []
+        if compensations.are_done(state)
+        else [each for each in range(len(compensations.stack(state))) if str(each) not in done]
+    )
+    compensations.keep(state, left)
     state.set_wait(None)
-    state.set_compensated(None)
+    compensations.set_done(state, None)
     for note in ("exceeded", "ended_by", "hooks_done", "cancelled_overdue", RECORDED, "expired"):
         state.set_note(note, None)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from queuety import DoNotRetry, InvalidState, NodeResult, Settings, Snooze
-from queuety.compat.state import State
+from queuety.compat.new_state import new_state
 from queuety.engine.changes import AddFlow, AddVisit, Changes, Context, DropPendingJobs
 from queuety.engine.invoke import Result, invoke
 from queuety.engine.registry import Handler, Registry
@@ -190,7 +190,7 @@ def test_a_run_fails_with_the_last_attempt_of_its_job(ctx, run, attempts, status
 
 def test_a_step_starts_a_registered_flow_and_takes_its_result(ctx):
     catalog.add(ctx.registry, FLOW, JobOptions(queue="flows"))
-    outer = new_run(ctx, "outer", State.new(Workflow(steps=(FlowCall(handler="flow:test"),)), {"m": 2}))
+    outer = new_run(ctx, "outer", new_state(Workflow(steps=(FlowCall(handler="flow:test"),)), {"m": 2}))
     outer.id = 1
     attempt = StepAttempt(ctx, job("flow:test"), outer)
     assert attempt.record(ctx, (outer, Facts()), Result()) is COMPLETED

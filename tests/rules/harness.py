@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from queuety.compat import workflow_definition
-from queuety.compat.state import State
+from queuety.compat.new_state import new_state
 from queuety.engine import mistakes
 from queuety.engine.changes import Changes, Context
 from queuety.engine.invoke import NO_CALL, Result, invoke
@@ -72,7 +72,7 @@ class Harness:
     def start(self, *steps, state=None, **settings):
         definition = workflow(*steps, **settings)
         start.validate(self.ctx, definition)
-        self.run, self.jobs = start.new_run(self.ctx, "test", State.new(definition, state or {}, built=True)), []
+        self.run, self.jobs = start.new_run(self.ctx, "test", new_state(definition, state or {}, built=True)), []
         self.apply(start.start, self.run)
 
     def apply(self, rule, *arguments, **keywords):

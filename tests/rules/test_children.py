@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from queuety import BudgetExceeded
+from queuety.compat import started_runs
 from queuety.values.definitions import RunWorkflow, StartWorkflows
 from queuety.values.options import JobOptions
 from queuety.values.statuses import WorkflowStatus as Status
@@ -121,8 +122,12 @@ def group(child=None, **fields):
 def test_a_group_is_independent_and_its_ids_are_the_output(rules):
     rules.start(group(group_key="g"), state={"xs": [1, 2]}, limits={"max_started_workflows": 2})
     rules.work()
-    assert (rules.run.status, rules.state["ids"], rules.run.state.group("g")) == ("completed", [2, 3], [2, 3])
-    assert [(run.parent_id, run.state.started_by) for run in rules.started] == [(None, 1), (None, 1)]
+    assert (rules.run.status, rules.state["ids"], started_runs.group(rules.run.state, "g")) == (
+        "completed",
+        [2, 3],
+        [2, 3],
+    )
+    assert [(run.parent_id, started_runs.starter_id(run.state)) for run in rules.started] == [(None, 1), (None, 1)]
     assert [job.workflow_id for job in rules.changes.new_jobs] == [2, 3]
     assert rules.run.state.counters.started_workflows == 2
 

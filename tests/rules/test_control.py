@@ -3,7 +3,8 @@
 import pytest
 
 from queuety import InvalidState
-from queuety.compat.state import State
+from queuety.compat import compensations
+from queuety.compat.new_state import new_state
 from queuety.engine.changes import CancelChildren, EnsureTask
 from queuety.engine.run import Run
 from queuety.values.definitions import Hook, SignalWait, Single
@@ -77,9 +78,12 @@ def test_a_cancel_compensates_newest_first_whatever_fails_and_then_calls_its_hoo
     cancel(rules)
     assert [write.task.needs for write in rules.writes(EnsureTask)] == [("undo b", "undo a", "cancelled")]
     assert [each.state for each in owed(rules)] == [{"a": 1, "b": 1}, {"a": 1}, {"a": 1, "b": 1}]
-    assert (call_next(rules, Failure("boom")), rules.run.state.is_compensated) == (("undo a", "cancelled"), False)
+    assert (call_next(rules, Failure("boom")), compensations.are_done(rules.run.state)) == (
+        ("undo a", "cancelled"),
+        False,
+    )
     assert [(log.event, log.handler, log.error_message) for log in rules.changes.logs] == [("debug", "undo b", "boom")]
-    assert (call_next(rules), rules.run.state.is_compensated) == (("cancelled",), True)
+    assert (call_next(rules), compensations.are_done(rules.run.state)) == (("cancelled",), True)
     assert call_next(rules) == ()
 
 
@@ -116,18 +120,21 @@ def test_a_process_without_the_hooks_refuses_to_cancel_unless_forced(rules):
         cancel(rules)
     assert rules.run.changed == {}
     rules.apply(control.cancel, rules.run, None, [])
-    assert (hooks.names(owed(rules)), rules.run.state.is_compensated) == (("undo b", "undo a", "cancelled"), False)
+    assert (hooks.names(owed(rules)), compensations.are_done(rules.run.state)) == (
+        ("undo b", "undo a", "cancelled"),
+        False,
+    )
 
 
 def test_after_php_has_ended_a_run_only_pythons_hooks_are_owed(rules):
     book(rules, known=["undo a"])
-    rules.run.state.set_compensated("cancel")
+    compensations.set_done(rules.run.state, "cancel")
     rules.apply(hooks.schedule, rules.run, "cancel", after_php=True)
     assert hooks.names(owed(rules)) == ("undo a",)
 
 
 def relative(run_id, status="failed"):
-    return Run(WorkflowRow(run_id, "w", status, 0, 1, None, None, ""), State.new(workflow("a"), {}))
+    return Run(WorkflowRow(run_id, "w", status, 0, 1, None, None, ""), new_state(workflow("a"), {}))
 
 
 def test_a_retry_revives_the_failed_relatives_and_runs_the_lowest_again(rules):
@@ -138,7 +145,7 @@ def test_a_retry_revives_the_failed_relatives_and_runs_the_lowest_again(rules):
 
 def test_a_retry_stops_at_a_relative_that_cannot_go_on(rules):
     run, above, below = relative(3), [relative(2, "cancelled"), relative(1)], [relative(4), relative(5)]
-    below[0].state.set_compensated("failure")
+    compensations.set_done(below[0].state, "failure")
     assert control.retry(rules.ctx, run, above, below, {}) is run
     assert [each.status for each in (*above, *below)] == ["cancelled", "failed", "failed", "failed"]
 

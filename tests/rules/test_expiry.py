@@ -7,6 +7,7 @@ from typing import Literal
 import pytest
 
 from queuety import InvalidArgument, StaleAnswer
+from queuety.compat import compensations
 from queuety.compat.signals import Signal
 from queuety.engine.changes import AddAction, AwaitRuns, IndexWait
 from queuety.values import fields
@@ -57,7 +58,11 @@ def test_it_goes_to_its_step_with_no_result_and_nothing_to_compensate(rules):
     wait = gate(on_expiry="b", result_key="approval", compensation=Hook("undo"))
     park(rules, wait, "a", "b", state={"approval": "of an earlier pass", "n": 1})
     expire(rules)
-    assert (rules.events, rules.run.state.compensations, rules.run.state.wait.type) == (["step_completed"], [], None)
+    assert (rules.events, compensations.stack(rules.run.state), rules.run.state.wait.type) == (
+        ["step_completed"],
+        [],
+        None,
+    )
     rules.work_all()
     assert (rules.run.status, rules.state) == ("completed", {"n": 1, "b": 1})
 

@@ -1,13 +1,13 @@
 """Laying an output over the state, and pruning."""
 
-from queuety.compat.state import State
+from queuety.compat.new_state import new_state
 from queuety.values.definitions import Parallel, Single
 from queuety.workflows.advance import merge
 from tests.rules.harness import workflow
 
 
 def pruning(**given):
-    return State.new(workflow(*"abcabc", prune_after=2), given)
+    return new_state(workflow(*"abcabc", prune_after=2), given)
 
 
 def after(state, *outputs):
@@ -17,7 +17,7 @@ def after(state, *outputs):
 
 
 def test_an_output_replaces_whole_values_and_cannot_write_the_engines_keys():
-    state = State.new(workflow("a"), {"box": {"old": 1}, "kept": 1})
+    state = new_state(workflow("a"), {"box": {"old": 1}, "kept": 1})
     merged = merge(state, {"box": {"new": 1}, "_steps": [], "_queue": "other"}, 0)
     assert merged.values == state.values | {"box": {"new": 1}}
     assert state.get("box") == {"old": 1}

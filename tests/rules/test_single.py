@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from queuety import InvalidArgument
-from queuety.compat.state import State
+from queuety.compat import compensations
+from queuety.compat.new_state import new_state
 from queuety.engine.run import Run
 from queuety.values.definitions import Delay, Hook, Parallel, RunWorkflow, SignalWait, Single
 from queuety.values.options import JobOptions
@@ -58,7 +59,7 @@ def test_deciding_changes_nothing(rules):
     before = rules.run.state.encode()
     decided = advance.decide(rules.run, {"n": 1}, cost=2)
     assert (decided.next_step, decided.state.counters, decided.state.public) == (1, (1, 2, 0), {"n": 1})
-    assert decided.state.compensations == [(0, Hook("undo"), {"n": 1})]
+    assert compensations.stack(decided.state) == [(0, Hook("undo"), {"n": 1})]
     assert (rules.run.state.encode(), rules.run.changed) == (before, {})
 
 
@@ -158,5 +159,5 @@ def test_a_definition_that_cannot_run_is_refused(rules, steps, cause):
 
 
 def test_a_deadline_counts_from_the_dispatch(rules):
-    run = start.new_run(rules.ctx, "w", State.new(workflow("a", deadline_seconds=60), {}))
+    run = start.new_run(rules.ctx, "w", new_state(workflow("a", deadline_seconds=60), {}))
     assert run.changed == {"deadline_at": NOW + timedelta(seconds=60)}

@@ -1,3 +1,4 @@
+from queuety.compat import compensations, repeats
 from queuety.engine.changes import AwaitRuns, CancelChildren
 from queuety.values.definitions import ForEach, Hook, Repeat, SignalWait, Single
 from queuety.workflows import ending, hooks, time_travel
@@ -25,8 +26,13 @@ def test_a_rewind_forgets_what_later_steps_left_but_not_what_they_spent(rules):
     rewind(rules, 0, {"a": 1})
     state = rules.run.state
     assert (rules.run.status, rules.state, [job.handler for job in rules.jobs]) == ("running", {"a": 1}, ["b"])
-    assert (state.wait.type, state.iterations(2), rules.run.items(3), state.counters.transitions) == (None, 0, None, 6)
-    assert [each.hook.name for each in state.compensations] == ["undo a"]
+    assert (state.wait.type, repeats.iterations(state, 2), rules.run.items(3), state.counters.transitions) == (
+        None,
+        0,
+        None,
+        6,
+    )
+    assert [each.hook.name for each in compensations.stack(state)] == ["undo a"]
     assert (rules.changes.writes, list(rules.changes.burials)) == ([AwaitRuns(1), CancelChildren(1)], [1])
 
 

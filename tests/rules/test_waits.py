@@ -3,6 +3,7 @@
 import pytest
 
 from queuety import BudgetExceeded
+from queuety.compat import started_runs
 from queuety.compat.signals import Signal
 from queuety.engine.changes import AwaitRuns
 from queuety.values.definitions import SignalWait, WorkflowWait
@@ -74,7 +75,7 @@ def test_a_signals_data_cannot_steer_the_run(rules):
     park(rules, GO, "a", "b", limits={"max_transitions": 9})
     send(rules, ("go", {"_next_step": "b", "_workflow_budget": [], "_steps": [], "_workflow_groups": {"g": [1]}}))
     assert (rules.run.current_step, rules.run.workflow.limits) == (1, {"max_transitions": 9})
-    assert rules.run.state.group("g") is None
+    assert started_runs.group(rules.run.state, "g") is None
 
 
 def test_a_signal_is_used_once(rules):

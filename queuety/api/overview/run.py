@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from ... import store
+from ...compat import started_runs
 from ...engine.run import Run
 from ...runtime.core import Unit
 from ...runtime.workflows.status import WorkflowRun, describe
@@ -71,7 +72,7 @@ def view(unit: Unit, run_id: int) -> RunView:
         budgets=_budgets(run, status.budget or {}),
         gate=inbox.card_of(unit, run),
         can_retry=not obstacle_to_retry(run),
-        parent_id=run.parent_id or run.state.started_by,
+        parent_id=run.parent_id or started_runs.starter_id(run.state),
         children=children,
         failed_items=failed_items,
         artifacts=pages.artifacts(unit.tx, run_id, MOST_LISTED),

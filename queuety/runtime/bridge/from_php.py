@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ... import store
+from ...compat import compensations
 from ...compat.arrays import as_map, read_map
 from ...compat.batches import Batch
 from ...engine.changes import SetCallback
@@ -114,4 +115,4 @@ def _keep_marks(unit: Unit, run_id: int | None, marks: list[str]) -> bool:
     if run is None:
         return True
     run.state.set_note("hooks_done", list(dict.fromkeys([*run.state.list_note("hooks_done"), *marks])))
-    return run.state.is_compensated
+    return compensations.are_done(run.state)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import store
-from ...compat.state import State
+from ...compat.new_state import new_state
 from ...engine import budget, mistakes
 from ...engine.run import Run
 from ...values.definitions import Workflow
@@ -19,7 +19,7 @@ def dispatch(
     """`built` tells that the definition comes from a builder, not from data."""
     start.validate(unit.ctx, workflow)
     budget.check_given_size(workflow, given)
-    run = start.new_run(unit.ctx, workflow.name, State.new(workflow, given, key, built=built))
+    run = start.new_run(unit.ctx, workflow.name, new_state(workflow, given, key, built=built))
     mistakes.keep(run, warnings)
     for message in review.at_dispatch(unit.registry, workflow, given):
         mistakes.warn(unit.ctx, run, message)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from ... import store
+from ...compat import started_runs
 from ...engine.run import Run
 from ...runtime.core import Runtime, Unit
 from ...runtime.languages import WRITE_BRIDGE
@@ -45,7 +46,7 @@ class Ownership:
                 break
             if run.is_ours(self._known, on_php_queue=unit.ctx.php_serves(run.queue)):
                 return True
-            workflow_id = run.parent_id or run.state.started_by
+            workflow_id = run.parent_id or started_runs.starter_id(run.state)
         return False
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ...compat import events
-from ...compat.state import State
+from ...compat.new_state import new_state
 from ...engine import budget
 from ...engine.changes import Context, NewRuns
 from ...engine.invoke import Result
@@ -98,4 +98,4 @@ class ChildRules(ControlRules[S]):
 class RunWorkflowRules(ChildRules[RunWorkflow], of=RunWorkflow):
     def start_child(self, ctx: Context, run: Run, job: StepJob) -> None:
         child = replace(self.step.workflow, options=self.step.workflow.options.over(run.defaults))
-        start.start(ctx, start.new_run(ctx, child.name, State.new(child, run.state.public), starter=run, is_child=True))
+        start.start(ctx, start.new_run(ctx, child.name, new_state(child, run.state.public), starter=run, is_child=True))

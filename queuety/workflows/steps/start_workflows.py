@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ...compat.state import State, public
+from ...compat import started_runs
+from ...compat.new_state import new_state
+from ...compat.state import public
 from ...engine import budget, mistakes, outputs
 from ...engine.changes import Context, NewRuns
 from ...engine.invoke import Result
@@ -29,7 +31,7 @@ class StartWorkflowsRules(ControlRules[StartWorkflows], of=StartWorkflows):
 
         def finish() -> None:
             ids = [child.id for child in children]
-            output = {self.step.result_key: ids} | run.state.started_output(self.step.group_key, ids)
+            output = {self.step.result_key: ids} | started_runs.output(run.state, self.step.group_key, ids)
             decided = advance.decide(run, output, cost=job.job.cost_units)
             for child in children:
                 start.launch(ctx, child)
@@ -50,8 +52,8 @@ class StartWorkflowsRules(ControlRules[StartWorkflows], of=StartWorkflows):
             given |= public(item)
         else:
             given[step.payload_key] = item
-        state = State.new(step.workflow, given | {"start_item_index": index})
-        state.set_started_by(run.id, step.index)
+        state = new_state(step.workflow, given | {"start_item_index": index})
+        started_runs.set_starter(state, run.id, step.index)
         try:
             return start.new_run(ctx, step.workflow.name, state, starter=run)
         except BudgetExceeded as error:  # Not the parent's budget, so raising that would not help.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from ...compat import started_runs
 from ...engine import mistakes, outputs
 from ...engine.changes import AwaitRuns, Context
 from ...engine.invoke import Result
@@ -63,7 +64,7 @@ class WorkflowWaitRules(WaitRules[WorkflowWait], of=WorkflowWait):
 
     def _given(self, run: Run) -> list[Any]:
         step = self.step
-        return run.state.awaited(step.group_key, step.ids_key) if step.ids is None else list(step.ids)
+        return started_runs.awaited(run.state, step.group_key, step.ids_key) if step.ids is None else list(step.ids)
 
     def reads(self, run: Run, job: StepJob | None) -> Reads:
         ids = self.ids(run)
