@@ -10,14 +10,14 @@ from django.db import DEFAULT_DB_ALIAS
 from ..values.settings import Settings
 
 
-class Options(NamedTuple):
+class ProjectOptions(NamedTuple):
     database: str
     prefix: str | None
     dashboard_permission: str | None
     settings: Settings
 
 
-def options() -> Options:
+def options() -> ProjectOptions:
     given = dict(getattr(settings, "QUEUETY", {}))
     alias, prefix = given.pop("DATABASE", DEFAULT_DB_ALIAS), given.pop("PREFIX", None)
     permission = given.pop("DASHBOARD_PERMISSION", None)
@@ -28,4 +28,4 @@ def options() -> Options:
             f"QUEUETY has no option {', '.join(sorted(unknown))}. It takes DATABASE, PREFIX, DASHBOARD_PERMISSION "
             "and Queuety's settings, in upper case."
         )
-    return Options(alias, prefix, permission, Settings(**{name.lower(): value for name, value in given.items()}))
+    return ProjectOptions(alias, prefix, permission, Settings(**{name.lower(): value for name, value in given.items()}))

@@ -15,7 +15,7 @@ from ..values.definitions import SignalWait
 from ..values.errors import InvalidArgument
 from ..values.fields import declared, loaded
 from . import outcomes
-from .requests import Arguments, Remember, Request, Sleep, Wait
+from .requests import Arguments, AwaitSignal, Remember, Request, Sleep
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ def sleep(seconds: Any) -> Operation[None]:
 def wait_for_signal(name: str, expires_in: Any) -> Operation[Any]:
     name = limits.text(name, "signal's name", limits.NAME)
     step = SignalWait(name=f"wait_for_{name}"[: limits.KEY], signals=(name,), expires_in=_expiry(expires_in))
-    return Operation(Wait([Signature.of("run.wait_for_signal", {"name": name})], step, {}), _answer)
+    return Operation(AwaitSignal([Signature.of("run.wait_for_signal", {"name": name})], step, {}), _answer)
 
 
 def wait_for_decision(title: str | None, show: Any, expires_in: Any) -> Operation[Decision]:
@@ -100,13 +100,13 @@ def _remember(name: str, text: str, parse: Callable[[str], T]) -> Operation[T]:
     return Operation(Remember([Signature.of(name)], codec.encode(text)), lambda values: parse(values[0]))
 
 
-def _gate(gate: str, title: str | None, show: Any, expires_in: Any, **keys: Any) -> Wait:
+def _gate(gate: str, title: str | None, show: Any, expires_in: Any, **keys: Any) -> AwaitSignal:
     """What was shown is part of the signature: an answer holds for nothing else."""
     title = None if title is None else limits.text(title, "title", limits.NAME)
     shown = codec.normalize(_shown(show), what="show")
     shown = shown if isinstance(shown, dict) else {} if shown is None else {"value": shown}
     step = SignalWait(name=f"wait_for_{gate}", gate=gate, title=title, expires_in=_expiry(expires_in), **keys)
-    return Wait([Signature.of(f"run.wait_for_{gate}", {"show": shown} if shown else {})], step, shown)
+    return AwaitSignal([Signature.of(f"run.wait_for_{gate}", {"show": shown} if shown else {})], step, shown)
 
 
 def _shown(value: Any) -> Any:

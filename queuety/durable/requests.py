@@ -63,7 +63,7 @@ class Sleep(Request):
 
 
 @dataclass(frozen=True)
-class Wait(Request):
+class AwaitSignal(Request):
     step: SignalWait
     show: Mapping[str, Any]
 

@@ -22,7 +22,7 @@ from ..workflows.facts import NO_READS, Facts, Reads
 from ..workflows.rules import StepRules
 from ..workflows.step_job import StepJob
 from . import calls, children, outcomes, turns, waits
-from .requests import Blocked, Calls, Children, Raised, Returned, Sleep, Wait, Yielded
+from .requests import AwaitSignal, Blocked, Calls, Children, Raised, Returned, Sleep, Yielded
 
 
 class DurableRules(StepRules[Durable], of=Durable):
@@ -152,7 +152,7 @@ class DurableRules(StepRules[Durable], of=Durable):
         ctx.changes.new_runs += runs
         if isinstance(request, Sleep):
             self._sleep(ctx, run, request, first)
-        elif isinstance(request, Wait):
+        elif isinstance(request, AwaitSignal):
             waits.park(ctx, run, facts, request, first, job.job.id)
         else:
             turns.update(run, total=len(request.signatures), succeeded=len(request.signatures) - len(missing))

@@ -13,7 +13,7 @@ from ..workflows.steps.signal_wait import SignalWaitRules, ignore_late
 from ..workflows.steps.wait import Satisfied
 from ..workflows.used_signals import pass_over
 from . import outcomes, turns
-from .requests import Wait
+from .requests import AwaitSignal
 
 _ANSWER = "answer"
 
@@ -37,7 +37,7 @@ def reads(run: Run, step: SignalWait) -> Reads:
     return Reads(signals=step) if step.gate or FunctionWait(step).has_expired(run) else NO_READS
 
 
-def park(ctx: Context, run: Run, facts: Facts, request: Wait, position: int, job_id: int) -> None:
+def park(ctx: Context, run: Run, facts: Facts, request: AwaitSignal, position: int, job_id: int) -> None:
     wait = FunctionWait(replace(request.step, index=run.current_step, result_key=_ANSWER))
     ignore_late(run, wait.late(run, facts))
     if wait.is_gate:  # What came before anybody could see it does not answer it.
