@@ -9,7 +9,7 @@ from ... import store
 from ...durable import calls, turns
 from ...durable.execution import Execution
 from ...durable.inline import InlineCalls
-from ...durable.requests import Blocked, Calls, Raised, Remember, Request, Returned, Sleep, Stop, Wait, Yielded
+from ...durable.requests import AwaitSignal, Blocked, Calls, Raised, Remember, Request, Returned, Sleep, Stop, Yielded
 from ...durable.run import run_function
 from ...engine import journal
 from ...engine.invoke import Result
@@ -110,7 +110,7 @@ class _Driver:
         if isinstance(request, Remember):
             entry = Entry(blocked.first, *request.signatures[0], result=request.value)
             return entry if now < self._ends_at and self._add(entry) else Yielded()
-        if isinstance(request, Wait):
+        if isinstance(request, AwaitSignal):
             self._attempt.wait = request.step
         if not isinstance(request, Calls):
             return blocked
