@@ -1,7 +1,7 @@
 """A run's `state` column: the user's keys, and beside them the plugin's, which start with an underscore.
 
-The keys of one feature are read and written by its own module: `items`, `visits`, `repeats`, `compensations` and
-`started_runs`.
+The keys of one feature are read and written by its own module: `items`, `visits`, `compensations`,
+`repeat_counts` and `started_runs`.
 """
 
 from collections.abc import Mapping

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..compat import compensations, repeats, started_runs
+from ..compat import compensations, repeat_counts, started_runs
 from ..compat.state import State, public
 from ..engine import budget
 from ..engine.changes import Context
@@ -43,8 +43,8 @@ def divert(run: Run, target: str, *, without: str | None) -> Advance:
 
 def _transition(run: Run, state: State, next_step: int, cost: int, started: int) -> Advance:
     for loop, inside in run.workflow.loops_counted_per_entry.items():
-        if repeats.iterations(state, loop) and not (run.current_step in inside and next_step in inside):
-            repeats.restart(state, loop)
+        if repeat_counts.iterations(state, loop) and not (run.current_step in inside and next_step in inside):
+            repeat_counts.restart(state, loop)
     if state.workflow.limits:
         state.set_counters(budget.charge(state, transitions=1, cost=cost, started=started))
         if next_step < run.total_steps:

@@ -1,6 +1,6 @@
 import pytest
 
-from queuety.compat import repeats
+from queuety.compat import repeat_counts
 from queuety.values.definitions import Hook, Repeat
 
 
@@ -20,7 +20,7 @@ def test_it_compares_the_state_strictly(rules, mode, expected, value, goes_to):
     rules.start("a", Repeat(mode=mode, target="a", state_key="key", expected=expected), "b")
     rules.work({"key": value})
     rules.work()
-    assert (rules.run.current_step, repeats.iterations(rules.run.state, 1)) == (goes_to, int(goes_to == 0))
+    assert (rules.run.current_step, repeat_counts.iterations(rules.run.state, 1)) == (goes_to, int(goes_to == 0))
 
 
 @pytest.mark.parametrize(("most", "status", "passes"), [(3, "completed", 4), (2, "failed", 3)])

@@ -1,4 +1,4 @@
-from queuety.compat import compensations, repeats
+from queuety.compat import compensations, repeat_counts
 from queuety.engine.changes import AwaitRuns, CancelChildren
 from queuety.values.definitions import ForEach, Hook, Repeat, SignalWait, Single
 from queuety.workflows import ending, hooks, time_travel
@@ -26,7 +26,7 @@ def test_a_rewind_forgets_what_later_steps_left_but_not_what_they_spent(rules):
     rewind(rules, 0, {"a": 1})
     state = rules.run.state
     assert (rules.run.status, rules.state, [job.handler for job in rules.jobs]) == ("running", {"a": 1}, ["b"])
-    assert (state.wait.type, repeats.iterations(state, 2), rules.run.items(3), state.counters.transitions) == (
+    assert (state.wait.type, repeat_counts.iterations(state, 2), rules.run.items(3), state.counters.transitions) == (
         None,
         0,
         None,

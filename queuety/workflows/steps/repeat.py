@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ...compat import repeats
+from ...compat import repeat_counts
 from ...engine import mistakes, truth
 from ...engine.changes import Context
 from ...engine.invoke import Call, Result
@@ -39,10 +39,10 @@ class RepeatRules(ControlRules[Repeat], of=Repeat):
             self._check_key(ctx, run, step.state_key)
         holds = result.output if step.condition else run.state.equals(step.state_key, step.expected)
         loops = holds != (step.mode == "until")
-        iterations = repeats.iterations(run.state, step.index) + loops
+        iterations = repeat_counts.iterations(run.state, step.index) + loops
         if loops and step.max_iterations and iterations > step.max_iterations:
             raise BudgetExceeded("max_iterations", step.max_iterations, iterations)
-        output = repeats.output(run.state, step.index, iterations)
+        output = repeat_counts.output(run.state, step.index, iterations)
         return advance.finish(ctx, run, job, result, {"_next_step": step.target} | output if loops else output)
 
     def _check_key(self, ctx: Context, run: Run, key: str) -> None:
