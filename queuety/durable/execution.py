@@ -17,8 +17,6 @@ from ..values.failure import Failure
 from . import outcomes
 from .requests import Raised, Request, Returned
 
-_WAIT_SECONDS = 0.1
-"""A thread waits in steps, since it cannot be interrupted during one."""
 _MOST_IGNORED = 1000
 
 Reply = Callable[[Sequence[Entry] | None], object]
@@ -82,7 +80,7 @@ class Execution:
         deadline = clock.monotonic() + timeout
         while self._open is None:
             try:
-                self._open = self._inbox.get(timeout=_WAIT_SECONDS)
+                self._open = self._inbox.get(timeout=timeouts.WAIT_STEP_SECONDS)
             except Empty:
                 if clock.monotonic() > deadline:
                     raise JobTimeout(
@@ -104,7 +102,7 @@ class Execution:
         if self._open is None and self.thread.ident and not self._gone.is_set():
             timeouts.interrupt(self.thread.ident)
         deadline = clock.monotonic() + patience
-        while clock.monotonic() < deadline and not self._gone.wait(_WAIT_SECONDS):
+        while clock.monotonic() < deadline and not self._gone.wait(timeouts.WAIT_STEP_SECONDS):
             pass
 
 

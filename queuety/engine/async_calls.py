@@ -9,10 +9,7 @@ from ..values import clock
 from . import loop_tasks
 from .event_loop import AsyncCall
 from .suspension import suspend
-from .timeouts import Timer
-
-_WAIT_SECONDS = 0.1
-"""A thread waits in steps, since it cannot be interrupted during one."""
+from .timeouts import WAIT_STEP_SECONDS, Timer
 
 Inbox = SimpleQueue[Callable[[], object] | None]
 """What a coroutine asks of the thread that waits for it, and None once it has ended."""
@@ -31,7 +28,7 @@ def wait_on_thread(awaitable: Awaitable[Any], handler: str, context: Context, in
     try:
         while not has_ended:
             try:
-                request = inbox.get(timeout=_WAIT_SECONDS)
+                request = inbox.get(timeout=WAIT_STEP_SECONDS)
             except Empty:
                 request = None
             else:

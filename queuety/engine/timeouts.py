@@ -10,6 +10,9 @@ from contextlib import contextmanager
 
 from ..values import clock
 
+WAIT_STEP_SECONDS = 0.1
+"""A thread waits in steps of this length, since it cannot be interrupted during one."""
+
 _TICK_SECONDS = 0.03
 _IDLE_TICKS = 100
 _MOST_DELAY = 300
@@ -31,10 +34,10 @@ class Timer:
     is_expired = False
     _was_stalled = False
 
-    def __init__(self, seconds: float, on_expiry: Callable[[], object] | None = None) -> None:
-        """`on_expiry` is called from another thread, just before this one is interrupted."""
+    def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.on_expiry = on_expiry
+        self.on_expiry: Callable[[], object] | None = None
+        """Called from another thread, just before this one is interrupted."""
         self.thread_id = threading.get_ident()
         self.began = clock.monotonic()
 

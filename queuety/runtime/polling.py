@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 from ..engine.suspension import can_suspend, suspend
+from ..engine.timeouts import WAIT_STEP_SECONDS
 from ..store.database import Database
 from ..store.tx import Tx
 from ..values import clock
@@ -26,8 +27,6 @@ _LONGEST_SECONDS = 0.5
 _REST = 4
 """The pause between two polls is at least this many times as long as the first took."""
 _IDS_PER_QUERY = 1000
-_STEP_SECONDS = 0.1
-"""A thread waits in steps, since a handler's timeout cannot interrupt it during one."""
 
 
 @dataclass(eq=False)
@@ -70,7 +69,7 @@ class Poller:
         woken = threading.Event()
         self._join(waiter, woken.set)
         while (left := waiter.began + seconds - clock.monotonic()) > 0:
-            if woken.wait(min(left, _STEP_SECONDS)):
+            if woken.wait(min(left, WAIT_STEP_SECONDS)):
                 return True
         return False
 
