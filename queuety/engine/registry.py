@@ -73,6 +73,11 @@ class Handler:
         function = inspect.unwrap(self.function)
         return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
+    def takes(self, name: str) -> bool:
+        """Whether it has such a parameter, or takes any keyword. This resolves no annotation."""
+        parameters = self.signature.parameters
+        return name in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
     @cached_property
     def _arity(self) -> int | None:
         kinds = [parameter.kind for parameter in self.signature.parameters.values()]
@@ -104,11 +109,9 @@ class Handler:
         """Call with exactly these, once what they may cost has been reserved."""
         if callable(self.reserve) and (take := on_reserve.get()):
             estimate = Handler(self.name, "hook", self.reserve)
-            takes = estimate.signature.parameters
-            takes_any = any(each.kind is each.VAR_KEYWORD for each in takes.values())
             rest = [*self.signature.parameters.values()][len(args) :]
             given = {each.name: each.default for each in rest if each.default is not each.empty} | kwargs
-            named = {name: value for name, value in given.items() if takes_any or name in takes}
+            named = {name: value for name, value in given.items() if estimate.takes(name)}
             take(estimate.run(*args[: estimate._arity], **named))
         return resolve(self.function(*args, **kwargs))
 

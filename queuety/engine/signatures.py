@@ -30,11 +30,8 @@ def require(handler: Handler, arguments: Arguments) -> None:
     parameters = _parameters(handler)
     filled = _positional(parameters)[: len(arguments)]
     for each in parameters:
-        if (
-            each.default is each.empty
-            and each not in filled
-            and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        ):
+        is_required = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        if is_required and each not in filled:
             raise InvalidArgument(
                 f"{_usage(handler, arguments)}, so nothing would be given for {each.name}. "
                 f"Read it from the {arguments[0]}, or give it a default."
@@ -73,7 +70,7 @@ def of_step(handler: Handler) -> Arguments:
 
 
 def _parameters(handler: Handler) -> list[Parameter]:
-    """None for a decorated function, whose decorator may supply or reorder arguments."""
+    """Empty for a decorated function, whose decorator may supply or reorder arguments."""
     return [] if hasattr(handler.function, "__wrapped__") else list(handler.signature.parameters.values())
 
 

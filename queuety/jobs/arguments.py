@@ -47,9 +47,8 @@ def check_function(handler: Handler) -> None:
 
 def check_reserve(handler: Handler, reserve: Handler) -> None:
     """Refuse a `reserve` function that needs an argument which no call has."""
-    parameters = handler.signature.parameters  # Not `_shape`: its annotations may name what is defined later.
-    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
-        for name in sorted(_shape(reserve).required - parameters.keys()):
+    for name in sorted(_shape(reserve).required):
+        if not handler.takes(name):  # Not `_shape`: its annotations may name what is defined later.
             raise InvalidArgument(
                 f"The reserve= function takes {name}, which {handler.name} does not. It gets the arguments by name."
             )

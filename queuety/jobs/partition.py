@@ -1,7 +1,6 @@
 """Puts a job in its partition."""
 
 from collections import ChainMap
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -29,9 +28,8 @@ def check_declared(handler: Handler) -> None:
 
 
 def check_arguments(handler: Handler, template: str) -> None:
-    parameters = handler.signature.parameters
-    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
-        for name in (each for each in partitions.names_in(template) if each not in parameters):
+    for name in partitions.names_in(template):
+        if not handler.takes(name):
             raise InvalidArgument(f"The partition {template!r} names {name}, which {handler.name} does not take.")
 
 
@@ -45,6 +43,6 @@ def php_cannot_partition(handler: str) -> InvalidArgument:
 @lru_cache(maxsize=1024)
 def defaults_of(handler: Handler | None) -> dict[str, Any]:
     """For the arguments that a call may leave out."""
-    has_arguments = handler is not None and handler.kind in ("job", "durable")
-    parameters: Mapping[str, Any] = handler.signature.parameters if handler and has_arguments else {}
-    return {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    if handler is None or handler.kind not in ("job", "durable"):
+        return {}
+    return {name: each.default for name, each in handler.signature.parameters.items() if each.default is not each.empty}
