@@ -6,6 +6,7 @@ from typing import Any
 
 from ..jobs import arguments
 from ..jobs.dispatch import JobCall, checked_call
+from ..jobs.plain import why_not_a_job
 from ..values.errors import InvalidArgument
 from .hub import Hub
 
@@ -25,7 +26,7 @@ def to_call(hub: Hub, given: GivenCall) -> JobCall:
     if (handler := hub.registry.get(call.handler)) and handler.kind == "job":
         return replace(call, payload=arguments.to_payload(handler, (), call.payload, hub.warn))
     if handler:
-        raise InvalidArgument(f"{call.handler} is registered with @app.{handler.kind}, so it cannot run as a job.")
+        raise InvalidArgument(why_not_a_job(handler))
     return call
 
 

@@ -1,6 +1,5 @@
 """A durable function's call of a job. It is an attempt like a step's, whether or not it has a row of its own."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..values import codec
 from ..values.definitions import DurableCall
 from ..values.errors import DoNotRetry, InvalidArgument
 from ..values.failure import Failure
-from ..values.rows import Event, NewJob, Task
+from ..values.rows import Event, NewJob
 from ..workflows.enqueue import job_rows
 from ..workflows.step_job import StepJob
 from . import outcomes, turns
@@ -39,7 +38,7 @@ def prepare(job: StepJob) -> None:
     job.step = DurableCall(index=job.step.index, name=job.job.handler)
     open_with_arguments(job)
     if handler and handler.kind != "job":
-        job.problem = f"{handler.name} is registered with @app.{handler.kind}, so it cannot run as a job."
+        job.problem = plain.why_not_a_job(handler)
 
 
 def open_with_arguments(job: StepJob) -> None:
@@ -69,7 +68,7 @@ def give_up(ctx: Context, job: StepJob, failure: Failure) -> None:
     entry = outcomes.failed(*_place(job), job.job.handler, failure.message, failure.error_class)
     ctx.changes.writes.append(AddEntries(job.run_id, [entry]))
     if job.handler is None or "failed" in job.handler.companions:
-        ctx.changes.tasks.append(Task(plain.FAILED_HOOK, job.job.id, json.dumps([failure.message]), (job.job.handler,)))
+        ctx.changes.tasks.append(plain.failure_task(plain.FAILED_HOOK, job.job, job.job.handler, failure))
 
 
 def identity(job: StepJob) -> tuple[Any, ...]:

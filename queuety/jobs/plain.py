@@ -28,6 +28,15 @@ def job_call(handler: Handler, payload: dict[str, Any], encode: Callable[[Any], 
     return Call(handler, lambda: handler.run(**arguments.from_payload(handler, payload)), encode)
 
 
+def why_not_a_job(handler: Handler) -> str:
+    return f"{handler.name} is registered with @app.{handler.kind}, so it cannot run as a job."
+
+
+def failure_task(kind: str, job: Job, hook: str, failure: Failure) -> Task:
+    """The task that tells a hook why a job was buried."""
+    return Task(kind, job.id, json.dumps([failure.message]), (hook,))
+
+
 class PlainAttempt(Attempt[BatchCounts | None]):
     may_check_lease_late = True
     is_pythons = False
@@ -38,7 +47,7 @@ class PlainAttempt(Attempt[BatchCounts | None]):
         self.chain_catch = payloads.pop_chain_catch(self.payload)
         self.is_ours = self.handler is not None
         if self.handler and self.handler.kind != "job":
-            self.problem = f"{job.handler} is registered with @app.{self.handler.kind}, so it cannot run as a job."
+            self.problem = why_not_a_job(self.handler)
         elif self.handler and self.handler.options.partition:
             self.join_partition(self.handler.options, self.payload)
 
@@ -79,12 +88,12 @@ class PlainAttempt(Attempt[BatchCounts | None]):
         return COMPLETED
 
     def give_up(self, ctx: Context, batch: BatchCounts | None, failure: Failure) -> None:
-        job, message = self.job, json.dumps([failure.message])
+        job = self.job
         # Only a process that has the handler knows whether it has the hook. A lease shows that there is one.
         if "failed" in self.handler.companions if self.handler else self.heartbeat.lease or self.is_pythons:
-            ctx.changes.tasks.append(Task(FAILED_HOOK, job.id, message, (job.handler,)))
+            ctx.changes.tasks.append(failure_task(FAILED_HOOK, job, job.handler, failure))
         if self.chain_catch:
-            ctx.changes.tasks.append(Task(CHAIN_CATCH, job.id, message, (self.chain_catch,)))
+            ctx.changes.tasks.append(failure_task(CHAIN_CATCH, job, self.chain_catch, failure))
         if batch:
             batch.count_failure(ctx, job.id)
 
