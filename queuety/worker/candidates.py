@@ -64,18 +64,18 @@ class Candidates:
 
     def want(self, wanted: claims.Wanted) -> None:
         """When an exclusion ends, rewind the cursors: they have passed its jobs. A new one drops the ids in hand."""
-        if wanted != self._wanted:
-            for lane in self._lanes:
-                lane.has_skipped = False
-                self._drop_ids(lane)
-            for turns in self._turns.values():
-                turns.want(wanted)
-        if self._wanted.exclusions - wanted.exclusions:
-            for lane in self._lanes:
+        if wanted == self._wanted:
+            return
+        has_ended = bool(self._wanted.exclusions - wanted.exclusions)
+        for lane in self._lanes:
+            lane.has_skipped = False
+            self._drop_ids(lane)
+            if has_ended:
                 lane.rewind()
-        elif wanted != self._wanted:
-            for lane in self._lanes:
-                lane.cursor, lane.ids = min([lane.cursor, *lane.ids]), []
+            else:
+                lane.unread_ids()
+        for turns in self._turns.values():
+            turns.want(wanted)
         self._wanted = wanted
 
     def start_over(self) -> None:
@@ -305,4 +305,4 @@ class Candidates:
         stopped = {fold(queue) for (queue,) in paused.rows}
         for lane in self._lanes if stopped else ():
             if fold(lane.place.queue) in stopped:
-                lane.cursor, lane.ids = min([lane.cursor, *lane.ids]), []
+                lane.unread_ids()

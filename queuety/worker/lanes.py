@@ -45,6 +45,10 @@ class Lane:
         self.cursor, self.look_at = self._as_surveyed
         self.ids = []
 
+    def unread_ids(self) -> None:
+        """Drop the ids in hand, and move the cursor back to the first of them."""
+        self.cursor, self.ids = min([self.cursor, *self.ids]), []
+
     def skip_excluded(self, tx: Tx, now: datetime, wanted: claims.Wanted, top: int) -> None:
         """The index of handlers tells where the others' jobs begin, without reading those behind a rate limit."""
         if self.has_skipped or not self.is_long or self.cursor > top:
