@@ -33,9 +33,8 @@ def changed_in_place(handler: str, keys: Collection[str], what: str) -> str:
 
 def suggestion(word: str, candidates: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that names the candidate nearest to a misspelt word, if one is near."""
-    nearest = get_close_matches(
-        word, [each for each in islice(candidates, 1000) if len(each) < 300], n=1, cutoff=cutoff
-    )
+    short = [each for each in islice(candidates, 1000) if len(each) < 300]
+    nearest = get_close_matches(word, short, n=1, cutoff=cutoff)
     return f"Did you mean {nearest[0]!r}?" if nearest else ""
 
 

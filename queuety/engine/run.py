@@ -80,9 +80,8 @@ class Run:
         own = self.state.workflow.options
         if own.queue and own.priority is not None and own.max_attempts and own.max_attempts <= limits.ATTEMPTS:
             return own
-        return own._replace(max_attempts=own.max_attempts and min(own.max_attempts, limits.ATTEMPTS)).over(
-            WORKFLOW_DEFAULTS
-        )
+        attempts = own.max_attempts and min(own.max_attempts, limits.ATTEMPTS)
+        return own._replace(max_attempts=attempts).over(WORKFLOW_DEFAULTS)
 
     @property
     def queue(self) -> str:
