@@ -72,7 +72,7 @@ def give_up(ctx: Context, job: StepJob, failure: Failure) -> None:
 
 
 def identity(job: StepJob) -> tuple[Any, ...]:
-    """The same for every attempt at a call, in whichever job or turn."""
+    """Identifies a call. It is the same for every attempt, in whichever job or turn."""
     position, signature = _place(job) if isinstance(job.step, DurableCall) else (0, Signature("", ""))
     return position, signature.digest
 

@@ -25,7 +25,7 @@ RETRY_CHILD = "retry_child"
 
 
 def awaited(run: Run) -> dict[str, Any]:
-    """By a child's id: its position, digest and label. In a failed run, those that its retry goes on with."""
+    """The position, digest and label of each awaited child, by id. A failed run lists those that it would retry."""
     return turns.get(run, "children") or {}
 
 
@@ -81,19 +81,22 @@ def take(ctx: Context, run: Run, child: Run) -> None:
 
 
 def await_again(run: Run, failed: Sequence[Entry]) -> None:
-    """For a run that these failures end."""
+    """These failures end the run. Keep the children among them as awaited, so that a retry of the run retries them."""
     places = {str(child_id): list(entry[:3]) for entry in failed if (child_id := outcomes.failed_run(entry))}
     turns.update(run, children=places or None)
 
 
 def retry(ctx: Context, run: Run) -> None:
-    """Counts from zero: a child that was retried alone has been counted, and is no longer awaited."""
+    """Retry the awaited children. The count starts again, since a child that was retried alone is not among them."""
     turns.update(run, total=len(awaited(run)), succeeded=None, failed=None, over_cap=None)
     ctx.changes.tasks += [Task(RETRY_CHILD, int(child_id), str(run.id)) for child_id in awaited(run)]
 
 
 def not_retried(ctx: Context, run: Run, child_id: int, child: Run | None, reason: str) -> None:
-    """`child` is None if the run is a copy, and that was its source's. For such or a cancelled one, another starts."""
+    """A child could not be retried. If it was cancelled or is None, the function starts a new one in its place.
+
+    `child` is None if this run is a copy, and the child belongs to the original.
+    """
     if not run.is_moving or str(child_id) not in awaited(run):
         return
     if child is None or child.status is WorkflowStatus.CANCELLED:

@@ -19,7 +19,7 @@ _OWN_COLUMNS = ("handler", "max_attempts", "cost_units")
 
 
 class InlineCalls:
-    """Those of one turn."""
+    """Makes the attempts for the inline calls of one turn."""
 
     def __init__(self, ctx: Context, run: Run, job: StepJob) -> None:
         self._ctx, self._run, self._job = ctx, run, job

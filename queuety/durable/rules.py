@@ -84,7 +84,7 @@ class DurableRules(StepRules[Durable], of=Durable):
         return COMPLETED
 
     def give_up(self, ctx: Context, run: Run, job: StepJob, failure: Failure) -> bool:
-        # The function must not be able to catch its own limit. One that a job raises is another run's.
+        # The function must not be able to catch its own limit. A BudgetExceeded from a job's code is about another run.
         if isinstance(failure.error, BudgetExceeded) and (job.refusal or not isinstance(job.step, DurableCall)):
             turns.update(run, over_cap=failure.error.budget == "max_spend" or None)
             return True
@@ -112,7 +112,7 @@ class DurableRules(StepRules[Durable], of=Durable):
         return f"Waiting for its child, workflow #{ids[0]}{others}." if ids else None
 
     def _count(self, ctx: Context, run: Run, job: StepJob, outcome: str) -> None:
-        """A call is journalled. One that its run's failure cuts off is queued again, so it counts only now."""
+        """Count a call once it is journalled. Any earlier, one that is queued again by a retry would count twice."""
         if run.workflow.limits:
             transitions, cost, started = run.state.counters
             run.state.set_counters(Counters(transitions + 1, cost + job.job.cost_units, started))

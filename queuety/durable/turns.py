@@ -1,6 +1,6 @@
 """A run's turns. In each, the function has one job, and then waits for the calls, children or signal that it asked for.
 
-Every job names its turn. So one that the plugin adds or revives is known for a stray, and runs nothing.
+Every job names its turn. So a job that the plugin adds or revives is seen to be out of date, and runs nothing.
 """
 
 from typing import Any

@@ -40,7 +40,7 @@ def reads(run: Run, step: SignalWait) -> Reads:
 def park(ctx: Context, run: Run, facts: Facts, request: AwaitSignal, position: int, job_id: int) -> None:
     wait = FunctionWait(replace(request.step, index=run.current_step, result_key=_ANSWER))
     ignore_late(run, wait.late(run, facts))
-    if wait.is_gate:  # What came before anybody could see it does not answer it.
+    if wait.is_gate:  # A signal that was sent before the gate opened is no answer to it.
         pass_over(run, [signal.id for signal in facts.signals])
     turns.update(run, wait=[position, *request.signatures[0]])
     wait.park(ctx, run, job_id, show=request.show)

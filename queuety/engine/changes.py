@@ -242,7 +242,7 @@ class Context:
     on_commit: list[Callable[[], object]] = field(default_factory=list)
     """A transaction may be tried again, so whatever outlives it is changed only from here."""
     has_signs_of_php: Callable[[], bool] = field(default=lambda: True)
-    """It may take a read."""
+    """Calling it may cost a query."""
     longest_state: int = 2**62
     """How long a state that is stored in its column can be."""
     bridge: Callable[[], Bridge] = field(default=lambda: NO_BRIDGE)

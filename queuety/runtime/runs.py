@@ -29,7 +29,7 @@ class Runs(LockedRows[Run]):
         self._kept: dict[int, Run] = {}
         self._texts: dict[int, RunTexts] = {}
         self._current: set[int] = set()
-        """The runs that were not locked, but whose state is known to go with their marks."""
+        """The runs that were read without a lock, and whose cached state has the same revision as their item marks."""
 
     def select_for_update(self, ids: set[int]) -> dict[int, Run]:
         return {row.id: self._decode(row) for row in store.workflows.lock(self.tx, ids)}

@@ -69,7 +69,7 @@ class Tx:
         self.met_duplicate = False
         self.proof: CommitProof | None = None
         self.is_harmless_twice = False
-        """It may be run again, at any later time, with no effect."""
+        """Whether running the transaction again, at any later time, would change nothing."""
         self._statements = statements
         self._channel = self.dialect.channel(connection, borrowed=borrowed)
         self._savepoints = 0

@@ -213,7 +213,7 @@ class Candidates:
         return lane
 
     def _look_above(self, tx: Tx, now: datetime, current: Lane) -> None:
-        """As a rule there is nothing. So where that has been so, only ask, and go on without the answer."""
+        """Look for jobs in better lanes. While there have been none, only queue a cheap query and read it later."""
         moment, (queue, priority) = clock.monotonic(), current.place
         if not current.ids or moment < self._quiet_from:
             self._survey_above(tx, now, current.place)
@@ -225,7 +225,7 @@ class Candidates:
                 lane.look_at = self._look_above_at + self._interval
 
     def _has_news(self, tx: Tx) -> bool:
-        """If so, the next search surveys the lanes above."""
+        """Whether `_look_above` has found a job above or a paused queue. If so, the next search surveys those lanes."""
         news, self._news = self._news, None
         if news is None or (news.can_come_in(tx) and not news.rows[0][0]):
             return False

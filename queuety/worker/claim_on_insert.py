@@ -27,7 +27,7 @@ class ClaimOnInsert:
         self._steps_in_turn = 1
 
     def take(self, unit: Unit, count: int, *, allowed: bool) -> list[NewJob]:
-        """Take them off the unit's list, where no flush can reach them, if they are next. If not, insert them."""
+        """Take the unit's new jobs off its list. Return them if they are next in line, and otherwise insert them."""
         jobs, unit.changes.new_jobs = unit.changes.new_jobs, []
         if not jobs:
             return []

@@ -24,7 +24,7 @@ ALONE_AFTER_CRASHES = 2
 
 _LOOK_BEHIND_SECONDS = 0.5
 _MOST_POSTPONED = 500
-"""In one transaction."""
+"""How many jobs one transaction postpones at most."""
 _FIRST_SPARE = 15
 _MOST_SPARE = 255
 
@@ -44,7 +44,7 @@ class Claimer:
         self._spare = _FIRST_SPARE
         """For how many further slots to lock jobs at once. Behind a limit, most would be locked in vain."""
         self.waits_to_run_alone = False
-        """The job that it last met must run alone."""
+        """Whether the last job that it locked must run alone."""
         self.sizer = BatchSizer(batch)
         self.candidates = Candidates(queues, claims.Wanted(self._focus.handlers), runtime.settings.poll_interval)
         self._on_insert = claim_on_insert.ClaimOnInsert(self.candidates, queues, self._focus.handlers)
@@ -78,7 +78,7 @@ class Claimer:
             self._review(unit, is_alone)
         postponed_before = self.postponed
         while len(batches) < slots and room and (postponed := self.postponed - postponed_before) < _MOST_POSTPONED:
-            # Where some jobs wait for a budget, many may.
+            # Lock more at once after postponing some, since many others may wait for the same budget.
             count = min(room, self.sizer.size + min(slots - len(batches) - 1, self._spare) + postponed)
             new = self._on_insert.take(unit, count, allowed=not self.exclusions)
             jobs = claim_on_insert.preview(new[:count]) or self.candidates.lock_next(unit.tx, unit.now, count)

@@ -9,9 +9,9 @@ from ..engine.run import Run
 NOTE = "signals"
 
 _ABOVE_FLOOR = 8
-"""So many used signals are still read. The plugin stores one before it locks the run, so it can appear out of order."""
+"""How many used signals stay above the floor. The plugin stores one before it locks the run, so they can come late."""
 _ALWAYS_LISTED = 200
-"""A worker of an earlier release knows only `ids`."""
+"""How many signals stay in `ids` even below the floor, since a worker of an earlier release reads only `ids`."""
 
 
 class UsedSignals:
