@@ -8,9 +8,9 @@ from ..api.checks import without_none
 from ..api.overview import buried as buried_jobs
 from ..api.overview import read
 from ..values.definitions import LIMITS
-from ..values.errors import InvalidArgument, InvalidState
+from ..values.errors import InvalidArgument, InvalidState, StaleAnswer
 from . import fields
-from .formats import plural
+from .formats import caps, plural
 from .params import Params
 from .state import Dashboard
 
@@ -50,6 +50,13 @@ def _sender(form: Params) -> dict[str, Any]:
     if gate is None and step is None:
         raise InvalidArgument("The field gate is missing. An answer must name the gate, or its step.")
     return {"gate": gate, "step": step, "by": form.by}
+
+
+def _require_caps_as_shown(dashboard: Dashboard, form: Params) -> None:
+    """Somebody else may have answered the request for a higher cap."""
+    run = dashboard.app.workflow_status(form.required_number("asker")) if form.text("caps") else None
+    if run and (now := caps(run.spend)) != form.text("caps"):
+        raise StaleAnswer(f"The cap of workflow #{run.workflow_id} is now {now}. This answer was not used.")
 
 
 def _job_filters(form: Params) -> dict[str, Any]:
@@ -113,6 +120,7 @@ def retry_flow(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/workflows/{id}/raise")
 def raise_cap(dashboard: Dashboard, form: Params) -> Done:
+    _require_caps_as_shown(dashboard, form)
     given = zip(form.every("unit"), form.every("amount"), strict=False)
     dashboard.app.workflows.retry(
         form.id, max_spend={unit: amount for unit, amount in given if amount.strip()}, by=form.by
@@ -122,6 +130,7 @@ def raise_cap(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/workflows/{id}/cancel")
 def cancel_run(dashboard: Dashboard, form: Params) -> Done:
+    _require_caps_as_shown(dashboard, form)
     dashboard.app.workflows.cancel(form.id, reason=form.text("reason"), force=bool(form.text("force")), by=form.by)
     return _run(form, "is cancelled")
 

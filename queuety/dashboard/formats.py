@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
 from ..api.overview.load import Count
 from ..runtime.jobs.explain import allowed_attempts
-from ..values import clock
+from ..values import amounts, clock
+from ..values.spending import Spend
 
 _OWN_HANDLER = re.compile(r"\b__queuety_(\w+)")
 _OWN_NAMES = {"flow": "Flow step", "state_machine_action": "Machine action"}
@@ -41,6 +42,12 @@ def size(value: int) -> str:
         if value >= unit:
             return f"{value / unit:.1f}".removesuffix(".0") + f" {name}"
     return f"{value} B"
+
+
+def caps(spend: Mapping[str, Spend]) -> str:
+    return ", ".join(
+        f"{amounts.text(each.limit)} {unit}" for unit, each in sorted(spend.items()) if each.limit is not None
+    )
 
 
 def words(name: str) -> str:
@@ -100,7 +107,7 @@ def code_spans(text: str) -> list[tuple[str, bool]]:
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
-        *(number, plural, span, milliseconds, relative, size, ceiling, attempts),
+        *(number, plural, span, milliseconds, relative, size, caps, ceiling, attempts),
         *(words, clip, as_json, brief, in_full, handler, code_spans),
     )
 }

@@ -22,8 +22,7 @@ class Params:
 
     def starting(self, prefix: str) -> dict[str, str]:
         """The fields with such a name, by the rest of it."""
-        found = (name for name in self._values if name.startswith(prefix))
-        return {name.removeprefix(prefix): self._values[name][-1] for name in found}
+        return {name.removeprefix(prefix): sent[-1] for name, sent in self._values.items() if name.startswith(prefix)}
 
     def text(self, name: str) -> str | None:
         """None if it is missing or blank."""

@@ -31,21 +31,15 @@ class Memo:
 
     def __init__(self) -> None:
         self._answers: dict[Hashable, tuple[float, Any]] = {}
-        self._lock = threading.Lock()
 
     def get(self, key: Hashable, count: Callable[[], T]) -> T:
-        began = clock.monotonic()
-        with self._lock:
-            answers = self._answers
-            for old in [each for each, (until, _) in answers.items() if until <= began]:
-                del answers[old]
-            if key in answers:
-                kept: T = answers[key][1]
-                return kept
-        answer = count()
-        if (took := clock.monotonic() - began) > _CHEAP_SECONDS:
-            with self._lock:
-                answers[key] = began + min(took * _KEPT_PER_SECOND_OF_WORK, _LONGEST_SECONDS), answer
+        began, answers = clock.monotonic(), self._answers
+        for old, (until, _) in answers.copy().items():
+            if until <= began:
+                answers.pop(old, None)
+        answer: T = kept[1] if (kept := answers.get(key)) else count()
+        if not kept and (took := clock.monotonic() - began) > _CHEAP_SECONDS:
+            answers[key] = began + min(took * _KEPT_PER_SECOND_OF_WORK, _LONGEST_SECONDS), answer
         return answer
 
     def clear(self) -> None:

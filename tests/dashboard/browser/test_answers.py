@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from queuety import current
 from queuety.dashboard import create_app
 
 from .acting import ask, button, centre_of, expect_in_full, refresh, start
@@ -163,6 +164,32 @@ def test_a_run_that_asks_for_money_is_counted_and_answered_in_the_inbox(app, pag
     expect(page.locator("#badge")).to_be_hidden()
     app.flush()
     assert app.workflow_status(run_id).status == "completed"
+
+
+def test_an_answer_about_a_cap_belongs_to_the_cap_that_was_shown(app, page):
+    @app.step(name="costly", reserve={"usd": 2})
+    def costly(state):
+        current().spend(usd=2)
+
+    run_id = start(app, app.workflow("agent").max_spend(usd=1, on_exhausted="ask").then(costly).then(costly))
+    page.goto("/inbox")
+    button(page, "Live").click()
+    app.workflows.retry(run_id, max_spend={"usd": "2.50"})
+    app.flush()
+    page.get_by_label("New cap in usd").fill("9")
+    for answer in ("Raise the cap", "Cancel the run"):
+        with page.expect_response(lambda response: response.status == 409):
+            button(page, answer).click()
+        expect(page.locator("form[aria-busy]")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_contain_text(
+        "The cap of workflow #1 is now 2.50 usd. This answer was not used."
+    )
+    button(page, "Paused").click()
+    button(page, "1 new").click()
+    fresh = page.locator(".gate:not(.retired)")
+    fresh.get_by_label("New cap in usd").fill("4")
+    button(fresh, "Raise the cap").click()
+    expect(page.get_by_text("You raised the cap.")).to_be_visible()
 
 
 def test_input_is_entered_in_fields_that_a_refresh_leaves_alone(app, page):
