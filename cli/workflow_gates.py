@@ -12,17 +12,19 @@ from queuety.values import limits
 
 from .loading import AppCommand
 from .output import show_rows, success, warn
-from .params import by_option, id_argument, json_option, limit_option, list_format_option
+from .params import F, by_option, id_argument, json_option, limit_option, list_format_option
 from .workflow_status import gate_place, time_left
 
 force_option = click.option(
     "--force", is_flag=True, help="Go ahead although this process lacks one of the run's hooks."
 )
 _data = json_option("--data", "What the signal carries")
-_signal_name = click.option(
-    "--signal", "signal_name", metavar="NAME", help="Send this signal, whatever the gate listens for."
-)
 _gate = click.option("--gate", metavar="ID", help="Refuse unless the run is still at this gate, as `status` shows it.")
+_signal = click.option("--signal", "signal_name", metavar="NAME", help="Send this, whatever the gate listens for.")
+
+
+def _answering(command: F) -> F:
+    return id_argument("workflow_id")(_data(_gate(by_option(_signal(command)))))
 
 
 @click.command(cls=AppCommand)
@@ -59,22 +61,14 @@ def signal(app: Queuety, workflow_id: int, name: str, data: Any, by: str | None)
 
 
 @click.command(cls=AppCommand)
-@id_argument("workflow_id")
-@_data
-@_gate
-@by_option
-@_signal_name
+@_answering
 def approve(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
     """Say yes at the run's current or next gate."""
     _sent(workflow_id, app.workflows.approve(workflow_id, data, **options))
 
 
 @click.command(cls=AppCommand)
-@id_argument("workflow_id")
-@_data
-@_gate
-@by_option
-@_signal_name
+@_answering
 @force_option
 def reject(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
     """Say no at the run's current or next gate. At a plain approval, that cancels the run."""
@@ -82,12 +76,8 @@ def reject(app: Queuety, workflow_id: int, data: Any, **options: Any) -> None:
 
 
 @click.command("input", cls=AppCommand)
-@id_argument("workflow_id")
 @click.option("--field", "fields", metavar="NAME=VALUE", multiple=True, help="One value of the input. Repeatable.")
-@_data
-@_gate
-@by_option
-@_signal_name
+@_answering
 def submit_input(app: Queuety, workflow_id: int, fields: tuple[str, ...], data: Any, **options: Any) -> None:
     """Give the run the input that it waits for."""
     if bad := [each for each in fields if "=" not in each]:

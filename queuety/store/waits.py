@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from ..compat import markers
 from . import texts
 from .tx import Tx
 
@@ -43,8 +44,7 @@ def parked(tx: Tx, status: str, after: int, limit: int) -> Sequence[tuple[Any, .
 def gate_count(tx: Tx) -> int:
     """How many runs wait for a person. Only those that lack a row have their state searched."""
     state = "CAST(w.state AS BINARY)" if tx.dialect.is_server else "w.state"
-    # `_wait` is added to a state after `_steps`, which names every gate.
-    at_gate = f"""INSTR(SUBSTR({state}, INSTR({state}, '"_wait":{{')), '"human_wait":"') > 0"""
+    at_gate = f"INSTR(SUBSTR({state}, INSTR({state}, '{markers.WAIT}')), '{markers.HUMAN_WAIT}') > 0"
     return int(
         tx.value(
             f"SELECT COUNT(*) FROM {{workflows}} w {_CURRENT_ROW} WHERE w.status = 'waiting_for_signal'"
