@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..values.definitions import STEP_TYPES, Step
 from ..values.options import NO_OPTIONS, JobOptions
 from . import options
-from .arrays import as_map, read_map
+from .arrays import as_list, as_map, read_map
 
 RELAY = "QueuetyBridge\\Relay"
 """The PHP handler that describes a class, and calls it as a hook."""
@@ -66,6 +66,28 @@ class Bridge(NamedTuple):
 
 NO_BRIDGE = Bridge()
 _UNKNOWN = Description()
+
+
+class HookTask(NamedTuple):
+    """The payload of the task by which PHP calls one of Python's hooks. Python's answer later replaces it."""
+
+    arguments: list[Any]
+    wants: str | None
+    """`truth` or `output`, if PHP needs the hook's result."""
+    callback: str | None
+    """For a batch's hook, which of its callbacks that is."""
+    cause: str
+    mark: str | None
+    """For a run's hook: why the run has ended, and which of the hooks that it owes PHP has come to."""
+    marks: list[str]
+    """In an answer, the run's hooks that Python has called."""
+
+    @classmethod
+    def read(cls, text: str) -> "HookTask":
+        stored = read_map(text)
+        arguments = [as_map(each) if isinstance(each, list) else each for each in as_list(stored.get("arguments"))]
+        run_hook = stored.get("cause", ""), stored.get("mark"), as_list(stored.get("marks"))
+        return cls(arguments, stored.get("wants"), stored.get("callback"), *run_hook)
 
 
 def why_no_handler(step: Step) -> str:

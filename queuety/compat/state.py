@@ -62,12 +62,6 @@ class Counters(NamedTuple):
     started_workflows: int = 0
 
 
-class StoredWait(NamedTuple):
-    type: str | None = None
-    mode: str | None = None
-    waiting_for: list[str] | None = None
-
-
 def public(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key[:1] != "_"}
 
@@ -219,17 +213,6 @@ class State:
 
     def set_written_keys(self, written: dict[str, list[str]]) -> None:
         self.set("_step_outputs", written)
-
-    @property
-    def wait(self) -> StoredWait:
-        if wait := as_map(self.values.get("_wait")):
-            return StoredWait(wait.get("type"), wait.get("wait_mode"), [*map(str, as_list(wait.get("waiting_for")))])
-        signal = name(self.values.get("_waiting_for_signal"))  # As older versions of the plugin have it.
-        return StoredWait("wait_for_signal", "all", [signal]) if signal else StoredWait()
-
-    def set_wait(self, wait: dict[str, Any] | None) -> None:
-        self.set("_waiting_for_signal", None)
-        self.set("_wait", wait)
 
     def forget_steps_after(self, last: int) -> None:
         """Drop the loop counts and written keys of later steps."""

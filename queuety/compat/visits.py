@@ -1,15 +1,36 @@
-"""Python's record of a visit to a wait. It is inside `_wait`, which either language removes when the wait ends."""
+"""The key `_wait` of a parked run's state, and Python's record of the visit inside it.
+
+Either language removes the key when the wait ends.
+"""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..values import clock
 from ..values.waits import WaitVisit
-from .arrays import as_map
+from .arrays import as_list, as_map
 from .options import name, whole
 from .state import NOTES, State
 
 _LATEST = 2**37
+
+
+class StoredWait(NamedTuple):
+    type: str | None = None
+    mode: str | None = None
+    waiting_for: list[str] | None = None
+
+
+def wait_of(state: State) -> StoredWait:
+    if wait := state.map_at("_wait"):
+        return StoredWait(wait.get("type"), wait.get("wait_mode"), [*map(str, as_list(wait.get("waiting_for")))])
+    signal = name(state.get("_waiting_for_signal"))  # As older versions of the plugin have it.
+    return StoredWait("wait_for_signal", "all", [signal]) if signal else StoredWait()
+
+
+def set_wait(state: State, wait: dict[str, Any] | None) -> None:
+    state.set("_waiting_for_signal", None)
+    state.set("_wait", wait)
 
 
 def read(state: State) -> WaitVisit | None:

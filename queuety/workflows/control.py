@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 
-from ..compat import compensations
+from ..compat import compensations, visits
 from ..engine.changes import Context
 from ..engine.run import Run
 from ..values.errors import InvalidState
@@ -60,7 +60,7 @@ def retry(ctx: Context, run: Run, above: Sequence[Run], below: Sequence[Run], ra
         if each is not run:
             cap_review.raise_limits(ctx, each, {})
         each.set(status=WorkflowStatus.RUNNING, failed_at=None, error_message=None)
-        each.state.set_wait(None)
+        visits.set_wait(each.state, None)
         for note in ("exceeded", "expired", "ended_by", "hooks_done"):
             each.state.set_note(note, None)
     return revived[-1]

@@ -3,7 +3,7 @@
 from datetime import UTC
 from typing import Any, Literal, NamedTuple
 
-from ..compat.arrays import as_map
+from ..compat import signals
 from ..engine.changes import Context
 from ..engine.run import Run
 from ..values import clock, codec
@@ -96,16 +96,15 @@ def require_open(run: Run, at_step: int | None) -> None:
 def reply(run: Run, what: Answer, data: Any) -> Reply:
     """What the current or next gate listens for."""
     gate = _next_gate(run, what)
-    name, rules = _signal_for(gate, what), SignalWaitRules(gate)
+    name = _signal_for(gate, what)
     if name is None:
         return Reply(None, f"Rejected at {gate.label}{_reason(data)}")
-    data = rules.filled(data)
+    data = signals.filled(gate, data)
     required, key = dict(gate.match_payload), gate.correlation_key
     if key and key in run.state.values:
         required[key] = run.state.get(key)
-    if required:
-        data = required | as_map(data)
-    if not rules.accepts(data, run.state.values):
+    data = signals.with_defaults(data, required)
+    if not signals.matches(gate, data, run.state.values):
         unknown = key is not None and key not in required
         wanted = f"the run's own {key}, which it does not have yet" if unknown else codec.encode(required)
         raise InvalidState(f"The gate {gate.label} of workflow #{run.id} accepts only data that has {wanted}.")

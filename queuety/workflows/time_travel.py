@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..compat import compensations
+from ..compat import compensations, visits
 from ..compat.items import Entry
 from ..compat.state import RECORDED, State
 from ..engine.changes import AwaitRuns, CancelChildren, Context, NewRuns
@@ -104,7 +104,7 @@ def _revive(run: Run) -> None:
         else [each for each in range(len(compensations.stack(state))) if str(each) not in done]
     )
     compensations.keep(state, left)
-    state.set_wait(None)
+    visits.set_wait(state, None)
     compensations.set_done(state, None)
     for note in ("exceeded", "ended_by", "hooks_done", "cancelled_overdue", RECORDED, "expired"):
         state.set_note(note, None)

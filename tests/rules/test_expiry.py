@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 
 from queuety import InvalidArgument, StaleAnswer
-from queuety.compat import compensations
+from queuety.compat import compensations, visits
 from queuety.compat.signals import Signal
 from queuety.engine.changes import AddAction, AwaitRuns, IndexWait
 from queuety.values import fields
@@ -58,7 +58,7 @@ def test_it_goes_to_its_step_with_no_result_and_nothing_to_compensate(rules):
     wait = gate(on_expiry="b", result_key="approval", compensation=Hook("undo"))
     park(rules, wait, "a", "b", state={"approval": "of an earlier pass", "n": 1})
     expire(rules)
-    assert (rules.events, compensations.stack(rules.run.state), rules.run.state.wait.type) == (
+    assert (rules.events, compensations.stack(rules.run.state), visits.wait_of(rules.run.state).type) == (
         ["step_completed"],
         [],
         None,

@@ -1,4 +1,4 @@
-from queuety.compat import compensations, repeat_counts
+from queuety.compat import compensations, repeat_counts, visits
 from queuety.engine.changes import AwaitRuns, CancelChildren
 from queuety.values.definitions import ForEach, Hook, Repeat, SignalWait, Single
 from queuety.workflows import ending, hooks, time_travel
@@ -26,7 +26,12 @@ def test_a_rewind_forgets_what_later_steps_left_but_not_what_they_spent(rules):
     rewind(rules, 0, {"a": 1})
     state = rules.run.state
     assert (rules.run.status, rules.state, [job.handler for job in rules.jobs]) == ("running", {"a": 1}, ["b"])
-    assert (state.wait.type, repeat_counts.iterations(state, 2), rules.run.items(3), state.counters.transitions) == (
+    assert (
+        visits.wait_of(state).type,
+        repeat_counts.iterations(state, 2),
+        rules.run.items(3),
+        state.counters.transitions,
+    ) == (
         None,
         0,
         None,
@@ -58,7 +63,11 @@ def test_a_fork_begins_the_current_step_anew_and_leaves_its_source_alone(rules):
     rules.work_all()
     before, copy = rules.run.stored_text, fork(rules)
     assert (copy.name, copy.status, copy.current_step) == ("test_fork_1896091200", "running", 1)
-    assert (copy.state.public, copy.state.wait.type, "deadline_at" in copy.changed) == ({"a": 1}, None, False)
+    assert (copy.state.public, visits.wait_of(copy.state).type, "deadline_at" in copy.changed) == (
+        {"a": 1},
+        None,
+        False,
+    )
     assert [(job.workflow_id, job.step_index) for job in rules.changes.new_jobs] == [(2, 1)]
     assert [(log.event, log.workflow_id) for log in rules.changes.logs] == [("workflow_forked", n) for n in (1, 2)]
     assert (rules.run.status, rules.run.stored_text) == ("waiting_for_signal", before)

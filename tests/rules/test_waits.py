@@ -3,7 +3,7 @@
 import pytest
 
 from queuety import BudgetExceeded
-from queuety.compat import started_runs
+from queuety.compat import started_runs, visits
 from queuety.compat.signals import Signal
 from queuety.engine.changes import AwaitRuns
 from queuety.values.definitions import SignalWait, WorkflowWait
@@ -32,10 +32,10 @@ def park(rules, *steps, **settings):
 def test_a_run_is_parked_with_no_job_until_its_signal(rules):
     park(rules, GO, "a")
     assert (rules.run.status, rules.jobs, rules.events) == ("waiting_for_signal", [], ["workflow_waiting"])
-    assert rules.run.state.wait == ("signal", "all", ["go"])
+    assert visits.wait_of(rules.run.state) == ("signal", "all", ["go"])
     assert send(rules, ("go", {"n": 1}))
     assert (rules.run.status, rules.state, rules.events) == ("running", {"n": 1}, ["workflow_resumed"])
-    assert (rules.run.state.wait.type, [job.handler for job in rules.jobs]) == (None, ["a"])
+    assert (visits.wait_of(rules.run.state).type, [job.handler for job in rules.jobs]) == (None, ["a"])
 
 
 def test_an_early_signal_ends_the_wait_at_its_placeholder(rules):
@@ -200,4 +200,4 @@ def test_a_waiter_whose_budget_refuses_the_results_fails(rules):
     rules.start(WorkflowWait(ids=(2,)), limits={"max_state_bytes": 50})
     rules.work(**standing("."))
     rules.apply(rules.rules.reconsider, rules.run, Facts(awaited={2: Status.COMPLETED}, results={2: BIG}))
-    assert ("max_state_bytes" in rules.error, rules.run.state.wait.type, rules.state) == (True, None, {})
+    assert ("max_state_bytes" in rules.error, visits.wait_of(rules.run.state).type, rules.state) == (True, None, {})

@@ -10,8 +10,8 @@ from typing import Any
 
 from ... import store
 from ...compat import compensations
-from ...compat.arrays import as_map, read_map
 from ...compat.batches import Batch
+from ...compat.bridge import HookTask
 from ...engine.changes import SetCallback
 from ...engine.registry import Handler
 from ...values import codec
@@ -33,30 +33,29 @@ _ENCODERS: dict[str, Any] = {"truth": bool, "output": lambda value: codec.normal
 
 
 def run(runtime: Runtime, task: Task) -> Later | None:
-    asked = read_map(task.payload)
+    asked = HookTask.read(task.payload)
     if not task.needs:
-        is_kept = runtime.transact(partial(_keep_marks, run_id=task.subject, marks=asked.get("marks", ())))
+        is_kept = runtime.transact(partial(_keep_marks, run_id=task.subject, marks=asked.marks))
         is_overdue = task.attempts * _LINGER_SECONDS > runtime.settings.stale_timeout
         return None if is_kept or is_overdue else Later(task._replace(attempts=task.attempts + 1), _LINGER_SECONDS)
     hook = runtime.registry.get(task.needs[0])
     if hook is None or hook.kind != "hook":
         answer: dict[str, Any] = {"error": f"{task.needs[0]} is not registered with @app.hook."}
-    elif "mark" in asked:
-        answer = {"marks": _call_for_run(runtime, task, asked["cause"], asked["mark"])}
-    elif "callback" in asked:
-        answer = _call_for_batch(runtime, task, hook, asked["callback"])
+    elif asked.mark is not None:
+        answer = {"marks": _call_for_run(runtime, task, asked.cause, asked.mark)}
+    elif asked.callback is not None:
+        answer = _call_for_batch(runtime, task, hook, asked.callback)
     else:
         answer = _call(runtime, task, hook, asked)
     return Later(task._replace(payload=codec.encode(answer), needs=(), attempts=0), _LINGER_SECONDS)
 
 
-def _call(runtime: Runtime, task: Task, hook: Handler, asked: dict[str, Any]) -> dict[str, Any]:
+def _call(runtime: Runtime, task: Task, hook: Handler, asked: HookTask) -> dict[str, Any]:
     subject = Subject("a call from PHP", task.id)
-    arguments = [as_map(each) if isinstance(each, list) else each for each in asked["arguments"]]
-    if "wants" not in asked:
-        call_once(runtime, task, hook, subject, *arguments)
+    if asked.wants is None:
+        call_once(runtime, task, hook, subject, *asked.arguments)
         return {}
-    result = call(runtime, hook, subject, *arguments, encode=_ENCODERS[asked["wants"]])
+    result = call(runtime, hook, subject, *asked.arguments, encode=_ENCODERS[asked.wants])
     return {"error": result.failure.message} if result.failure else {"result": result.output}
 
 
@@ -74,7 +73,7 @@ def _call_for_batch(runtime: Runtime, task: Task, hook: Handler, callback: str) 
 
 def _call_for_run(runtime: Runtime, task: Task, cause: str, last: str) -> list[str]:
     """Calls those of our hooks that the run owes, as far as the one that PHP has come to."""
-    called_before = {mark for answer in _await_turn(runtime, task) for mark in answer.get("marks", ())}
+    called_before = {mark for answer in _await_turn(runtime, task) for mark in answer.marks}
 
     def look(unit: Unit) -> list[tuple[hooks.Owed, Subject]]:
         run = unit.runs.get(task.subject)
@@ -92,13 +91,13 @@ def _call_for_run(runtime: Runtime, task: Task, cause: str, last: str) -> list[s
     return marks
 
 
-def _await_turn(runtime: Runtime, task: Task) -> list[dict[str, Any]]:
-    """Where PHP has not waited, several tasks are due at once. Returns the answers of the earlier ones."""
+def _await_turn(runtime: Runtime, task: Task) -> list[HookTask]:
+    """Wait until the subject's earlier tasks are answered, and return their answers. PHP may have gone on without."""
     while True:
         earlier = runtime.db.read(lambda tx: store.bridge.tasks_before(tx, task.kind, task.subject or 0, task.id))
         ahead = [is_held for _, needs, is_held in earlier if any(n in runtime.registry for n in codec.copy_of(needs))]
         if not ahead:
-            return [read_map(payload) for payload, *_ in earlier]
+            return [HookTask.read(payload) for payload, *_ in earlier]
         if not all(ahead):
             raise Snooze(0.5)
         time.sleep(runtime.settings.poll_interval)

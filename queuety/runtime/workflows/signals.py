@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from ... import store
+from ...compat.signals import filled
 from ...engine import mistakes
 from ...engine.changes import AddAction, AddSignal
 from ...engine.run import Run
@@ -63,7 +64,7 @@ def _admit(unit: Unit, run: Run, sender: Sender, what: gates.Answer | None, name
 def _deliver(unit: Unit, run: Run, name: str, data: Any, action: AddAction) -> None:
     wait = listening(run, name)
     receiver = wait or next_listening(run, name)
-    payload = codec.encode_given(receiver.filled(data) if receiver else data, what="data")
+    payload = codec.encode_given(filled(receiver.step, data) if receiver else data, what="data")
     for message in review.at_signal(run, receiver.step if receiver else None, name, data):
         mistakes.warn(unit.ctx, run, message)
     is_routine = action.action == _ACTIONS[None] and not (action.by or action.gate)

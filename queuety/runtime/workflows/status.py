@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ... import store
+from ...compat import visits
 from ...engine import budget, mistakes
 from ...engine.join import Progress
 from ...engine.run import Run
@@ -90,7 +91,7 @@ def _describe(
     unit: Unit, row: Row, run: Run, artifact_keys: list[str], spend: dict[str, Spend], detailed: bool
 ) -> WorkflowRun:
     error = budget.exceeded(run.state) if run.status is WorkflowStatus.FAILED else None
-    rules, wait = rules_for(run.step), run.state.wait
+    rules, wait = rules_for(run.step), visits.wait_of(run.state)
     found = facts.read(unit.runs, run) if detailed else NO_FACTS
     details = (parked_at(run) or rules).wait_details(run, found) if detailed and wait.waiting_for is not None else None
     late = signal_facts.late(unit.runs, run) if detailed else {}

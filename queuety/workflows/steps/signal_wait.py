@@ -7,18 +7,15 @@ from the waits that have settled.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ...compat import phpjson
-from ...compat.arrays import as_map
-from ...compat.options import whole
+from ...compat import signals
 from ...compat.signals import Signal
-from ...compat.state import public
 from ...engine import mistakes
 from ...engine.changes import Context
 from ...engine.invoke import Result
 from ...engine.join import Join
 from ...engine.run import Run
 from ...jobs.attempt import Verdict
-from ...values import codec, fields, limits
+from ...values import codec, limits
 from ...values.definitions import SignalWait
 from ...values.errors import InvalidArgument
 from ...values.options import JobOptions
@@ -98,25 +95,13 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             "and was ignored. To have such a sender told, run `queuety wordpress bridge`."
             for signal_id, name, *_ in facts.signals
             if name in expired and name in self.step.signals and not used.has(signal_id, name)
-            if signal_id > (whole(expired[name].get("last_signal")) or 0)
+            if signal_id > signals.last_in_time(expired[name])
         }
 
     def note_expiry(self, run: Run, facts: Facts, visit: WaitVisit) -> None:
         last = max((signal.id for signal in facts.signals), default=0)
         entry = {"title": self.title, "at": str(visit.expires_at), "is_gate": self.is_gate, "last_signal": last}
         run.state.set_note(EXPIRED, run.state.map_note(EXPIRED) | dict.fromkeys(self.step.signals, entry))
-
-    def filled(self, data: Any) -> Any:
-        """A signal's data, checked against the fields that the wait asks for."""
-        step = self.step
-        if not step.fields:
-            return data
-        return fields.filled(step.fields, as_map(data), [*step.match_payload, step.correlation_key])
-
-    def accepts(self, payload: Any, state: Mapping[str, Any]) -> bool:
-        data, key = as_map(payload), self.step.correlation_key
-        correlates = key is None or (key in data and key in state and phpjson.equal(data[key], state[key]))
-        return correlates and phpjson.contains(data, self.step.match_payload)
 
     def wait_details(self, run: Run, facts: Facts) -> dict[str, Any]:
         step, matched = self.step, [signal.name for signal in self._matches(run, facts, self._used(run, facts))]
@@ -172,10 +157,10 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
         """For each name, the oldest unused signal that fits, in order of arrival."""
         return self._first_fits((each for each in facts.signals if not used.has(each.id, each.name)), run.state.values)
 
-    def _first_fits(self, signals: Iterable[Signal], state: Mapping[str, Any]) -> list[Signal]:
+    def _first_fits(self, candidates: Iterable[Signal], state: Mapping[str, Any]) -> list[Signal]:
         first: dict[str, Signal] = {}
-        for signal in signals:
-            if signal.name in self.step.signals and self.accepts(signal.payload, state):
+        for signal in candidates:
+            if signal.name in self.step.signals and signals.matches(self.step, signal.payload, state):
                 first.setdefault(signal.name, signal)
         return list(first.values())
 
@@ -193,10 +178,10 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
                 return {key: {"outcome": outcome, "signal": first.name, "data": first.payload}}
             verdict = {"decision_outcome": outcome, "decision_signal": first.name}
             # The sender's data must not be able to overturn the decision.
-            return verdict | public(as_map(first.payload)) | verdict
+            return verdict | first.output | verdict
         if key:
             return {key: first.payload if len(step.signals) == 1 else {each.name: each.payload for each in chosen}}
-        return {name: value for signal in chosen for name, value in public(as_map(signal.payload)).items()}
+        return {name: value for signal in chosen for name, value in signal.output.items()}
 
 
 def listening(run: Run, name: str) -> SignalWaitRules | None:

@@ -116,7 +116,7 @@ class WaitRules(ControlRules[W]):
         if self.owner:
             visit = visit._replace(owner=self.owner, definition=workflow_definition.write_step(self.step), show=show)
             ctx.changes.parked_runs.append(run.id)  # Its signal may have come already.
-        run.state.set_wait(wait)
+        visits.set_wait(run.state, wait)
         visits.write(run.state, visit)
         run.set(status=self.parked_status)
         ctx.changes.events.append(event)
@@ -207,7 +207,7 @@ class WaitRules(ControlRules[W]):
     def _leave(self, ctx: Context, run: Run, notes: Mapping[str, Any]) -> None:
         for key, note in notes.items():
             run.state.set_note(key, note)
-        run.state.set_wait(None)
+        visits.set_wait(run.state, None)
         self.unsubscribe(ctx, run)
         if run.is_waiting:
             run.set(status=WorkflowStatus.RUNNING)
