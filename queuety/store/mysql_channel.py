@@ -58,11 +58,13 @@ class Literals:
             return [*compress(names, given)], [f"({','.join(map(str, self.each(compress(rows[0], given))))})"]
         kept, pattern, varying = [], [], []
         for name, column in zip(names, zip(*rows, strict=True), strict=True):
-            if column.count(column[0]) < len(column):
+            distinct = set(column)
+            written = dict(zip(distinct, self.each(distinct), strict=True))
+            if len(written) > 1:
                 pattern.append("%s")
-                varying.append(self.each(column))
+                varying.append(map(written.get, column))
             elif column[0] is not None:
-                pattern.append(str(*self.each(column[:1])).replace("%", "%%"))  # Written once for all rows.
+                pattern.append(str(written[column[0]]).replace("%", "%%"))
             else:
                 continue
             kept.append(name)

@@ -38,7 +38,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, default=_as_dict).encode
-_loads = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def encode(value: Any, *, what: str = "value", max_depth: int = MAX_DEPTH) -> str:
@@ -69,7 +69,7 @@ def decode(text: str | bytes, *, what: str = "text", finite: bool = False) -> An
             text = text.decode()
         elif not text.isascii():
             text.encode()  # Refuses half of a surrogate pair.
-        value = _loads(text)
+        value = _decoder.decode(text)
         if _SURROGATE_ESCAPE.search(text) and _SURROGATE.search(json.dumps(value, ensure_ascii=False)):
             raise ValueError("it has half of a surrogate pair")
         if finite and (b"e000" in (zeroed := _zeroed(text)) or b"e+000" in zeroed or _HUGE_INTEGER in zeroed):
@@ -108,7 +108,7 @@ def normalize_map(value: Any, *, what: str) -> dict[str, Any]:
 
 def copy_of(text: str) -> Any:
     """A fresh value for text that `encode` wrote, and that therefore needs no checks."""
-    return _loads(text)
+    return _decoder.raw_decode(text)[0]
 
 
 def _zeroed(text: str) -> bytes:
