@@ -43,11 +43,19 @@ class Handler:
     """Functions that belong to this one, such as a stream's `on_complete`."""
     reserve: Amounts | Callable[..., Any] | None = None
     """The most that one attempt may spend, or a function of the handler's arguments that returns that."""
+    undeclared_units: set[str] = field(default_factory=set, init=False)
+    """The units in which this process has seen it spend with no `reserve`."""
+
+    @property
+    def is_known_to_spend(self) -> bool:
+        return bool(self.reserve or self.undeclared_units)
 
     @property
     def is_paid(self) -> bool:
         """Whether a cap can keep it from starting."""
-        return self.kind in ("job", "step", "item", "action", "node") or (self.kind == "hook" and bool(self.reserve))
+        return self.kind in ("job", "step", "item", "action", "node") or (
+            self.kind == "hook" and self.is_known_to_spend
+        )
 
     @cached_property
     def signature(self) -> inspect.Signature:

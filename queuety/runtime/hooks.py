@@ -91,7 +91,9 @@ def _postpone(task: Task, subject: Subject, lack: accounts.Shortfall, unit: Unit
 def _call(runtime: Runtime, own: Call, hook: Handler, subject: Subject) -> Result:
     attempt = _attempt(runtime, hook, subject)
     current = _CurrentHook(runtime, attempt, hook, subject)
-    own = (current._spender.metered(own) if attempt.payers and hook.reserve else own)._replace(keeps_traceback=True)
+    if attempt.payers and hook.is_known_to_spend:
+        own = current._spender.metered(own)
+    own = own._replace(keeps_traceback=True)
     timeout = hook.options.timeout or runtime.settings.max_execution_time or math.inf
     work = partial(invoke, own, runtime.registry, current, timeout, subject.trace_parent)
     renew = partial(runtime.transact, lambda unit: unit.accounts.renew(attempt.meters))
@@ -118,7 +120,7 @@ def _attempt(runtime: Runtime, hook: Handler, subject: Subject) -> Attempt:
     attempt: Attempt = Attempt(runtime.context(), job)
     attempt.lease, attempt.label = Lease.new(shared=False), hook.name
     attempt.payers = tuple(map(accounts.of_budget, filter(None, {hook.options.charge_to, subject.charge_to})))
-    if (run_id := subject.workflow_id) and (hook.reserve or attempt.payers):
+    if (run_id := subject.workflow_id) and (hook.is_known_to_spend or attempt.payers):
         runtime.read(lambda unit: payers.attach(unit, [attempt], unit.runs.peek([run_id])))
     return attempt
 

@@ -42,6 +42,8 @@ class Spender:
         if problems:
             meter.unclear |= given.keys() - spent.keys()
         meter.add(spent)
+        if self._handler and self._handler.reserve is None:
+            self._handler.undeclared_units.update(amounts.above(spent, {}))
         is_covered = not meter.charge and not amounts.above(meter.reported, meter.reserved)
         if meter.accounts and spent and not (is_covered and self._attempt.defers_reports):
             write_off_loop(self._store, meter)  # As a whole: a task that is cancelled must not undo what was stored.

@@ -52,6 +52,24 @@ def test_a_hook_that_declares_nothing_runs_at_the_cap_and_is_counted_and_warned_
 
 
 @sqlite
+@pytest.mark.parametrize("kind", ["condition", "reducer", "compensation"])
+def test_a_hook_that_has_spent_with_no_reservation_does_not_start_at_the_cap(app, shop, kind):
+    hook = app.hook(name="hook")(lambda state: shop.pay({}) if kind == "reducer" else bool(shop.pay({})))
+    free = app.step(name="free", reserve={})(lambda state: {})
+    builder = app.workflow("w").max_spend(usd="0.2")
+    for place in range(4):
+        if kind == "condition":
+            builder = builder.then(free, name=f"s{place}").repeat_while(f"s{place}", condition=hook)
+        elif kind == "reducer":
+            builder = builder.for_each("xs", app.item(name=f"i{place}", reserve={})(lambda state: {}), reducer=hook)
+        else:
+            builder = builder.then(free).compensate_with(hook).compensate_on_failure()
+    run = shop.run(builder.then(app.step(name="last", reserve={}, max_attempts=1)(lambda state: 1 / 0)), xs=[1])
+    assert (usd(run), run.spend["usd"].is_exhausted) == ((0.2, 0.2, 0), True)
+    assert (usd(shop.again(run, max_spend={"usd": 1})), len(shop.paid)) == ((1, 0.4, 0), 4)
+
+
+@sqlite
 @pytest.mark.parametrize("on_exhausted", ["fail", "ask"])
 @pytest.mark.parametrize("kind", ["reducer", "condition"])
 def test_a_reducer_or_condition_must_fit_and_no_other_call_is_repeated(app, shop, paid_hook, kind, on_exhausted):

@@ -28,7 +28,7 @@ Called = tuple[hooks.Owed, Failure | None]
 def run_hooks(runtime: Runtime, task: Task) -> Later | None:
     """Call what an ended run owes: its compensations, and its cancel or deadline hook.
 
-    Behind one that does not fit its budget, only those that reserve nothing are called.
+    Behind one that does not fit its budget, only those that are not known to spend are called.
     """
     called: Called | None = None
     postponed: Postponed | None = None
@@ -66,7 +66,7 @@ def _still_owed(
 
     def can_call(owed: hooks.Owed) -> bool:
         handler = unit.registry.get(owed.hook.name)
-        return unit.ctx.can_call(owed.hook.name) and not (only_free and handler and handler.reserve)
+        return unit.ctx.can_call(owed.hook.name) and not (only_free and handler and handler.is_known_to_spend)
 
     run = unit.runs.lock(task.subject)
     if run and run.status.finished:
