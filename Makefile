@@ -5,6 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # One process more than there are cores, since tests also wait for their workers and servers.
 PYTEST := $(BIN)/python -m pytest -n $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
+# Container images often set this. Each process of the tests would then compile them and pytest's plugins anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-all test-mysql test-mysqlclient test-lowest test-py314 faults fuzz lint schema soak soak-spending bench
 

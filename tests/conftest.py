@@ -8,7 +8,9 @@ MariaDB, always the same one, so that a file's tests cover both in half the time
 
 import compileall
 import contextlib
+import fcntl
 import functools
+import gc
 import os
 import zlib
 
@@ -48,6 +50,27 @@ def pytest_configure(config):
         raise pytest.UsageError(f"QUEUETY_TEST_DATABASES has {sorted(unknown)}. Choose from {KINDS}.")
     if MISSING and (os.environ.get("CI") == "true" or os.environ.get("QUEUETY_TEST_DATABASES")):
         raise pytest.UsageError(f"This run must cover {MISSING[0]}: {HOW_TO_GET[MISSING[0]]}.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected stays to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """All xdist workers collect the same files at the same time. The first compiles a file, and the rest wait."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return (yield)
 
 
 def pytest_itemcollected(item):
