@@ -181,7 +181,7 @@ def empty_url(database_kind, _servers, tmp_path_factory):
 @pytest.fixture
 def app(database_url):
     with contextlib.closing(queuety.Queuety(database_url)) as instance:
-        instance.install()
+        instance._hub.runtime.db.read(lambda tx: None)  # So that no test counts the first use's check of the schema.
         yield instance
 
 

@@ -1,6 +1,7 @@
 """The plugin's 16 tables in a real database: reading them whole, and filling them as PHP left them."""
 
 import json
+from collections import defaultdict
 from operator import itemgetter
 
 import sqlalchemy
@@ -72,8 +73,10 @@ class Database:
                 "SELECT table_name, column_name FROM information_schema.columns"
                 " WHERE table_schema = DATABASE() ORDER BY ordinal_position"
             )
-        found = self._run(sql).all()
-        return {table: [column for name, column in found if name == PREFIX + table] for table in SCHEMA}
+        found = defaultdict(list)
+        for name, column in self._run(sql).all():
+            found[name].append(column)
+        return {table: found[PREFIX + table] for table in SCHEMA}
 
     def load(self, tables, origin):
         """Replace the contents with recorded ones. Our own tables are emptied: PHP writes nothing there."""

@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -50,6 +50,7 @@ class Recording:
         return [Tables()]
 
 
+@cache
 def recordings_in(folder):
     paths = sorted(Path(folder).rglob("*.json"))
     if not paths:

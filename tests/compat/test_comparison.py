@@ -174,9 +174,9 @@ def test_every_rule_is_needed_by_a_recording():
                 used.add(name)
                 continue
             for name, rule in ADJUSTMENTS.items():
-                before = repr(turn.action)
+                before = None if name in used else repr(turn.action)
                 rule(turn)
-                if repr(turn.action) != before:
+                if before and repr(turn.action) != before:
                     used.add(name)
     assert used == {*ADJUSTMENTS, *DEPARTURES}
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.support import rows
-from tests.support.processes import environment
+from tests.support.processes import environment, run
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+PATH = os.pathsep.join(map(str, (HERE, ROOT)))
 
 
 @pytest.fixture
@@ -22,8 +23,8 @@ def shop(tmp_path):
         ROOT / "examples" / "django_shop", tmp_path / "shop", ignore=shutil.ignore_patterns("*.db*")
     )
 
-    def python(*words, exits=0, **env):
-        env = environment({"PYTHONPATH": os.pathsep.join(map(str, (HERE, ROOT))), **env})
+    def python(*words, exits=0):
+        env = environment({"PYTHONPATH": PATH})
         done = subprocess.run(
             [sys.executable, *words], cwd=folder, env=env, capture_output=True, text=True, timeout=170
         )
@@ -40,7 +41,11 @@ def run_cases(shop, url, driver=""):
     flags += "-o", "markers=driver", "--tb=short", "-m", "driver" if driver else ""
     plugins = "-p", "pytest_django.plugin", "-p", "queuety.testing.plugin"
     env = {"SHOP_DATABASE_URL": url, "SHOP_DRIVER": driver, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    shop("-m", "pytest", "-q", "--confcutdir", files[0], *plugins, *flags, *files, **env)
+    # PyMySQL would read all of the system's certificates for each connection, although the server has no TLS.
+    env |= {"SSL_CERT_FILE": os.devnull, "PYTHONPATH": PATH}
+    command = sys.executable, "-m", "pytest", "-q", "--confcutdir", files[0], *plugins, *flags, *files
+    done = run(*command, env=env, cwd=shop.folder, timeout=170)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.databases("sqlite")

@@ -1,7 +1,7 @@
 """Reading and writing a test database behind the library's back, alike on every engine."""
 
 import functools
-import sqlite3
+import shutil
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -54,16 +54,10 @@ class InstalledFile:
     def __init__(self, path, install):
         self._path = path
         install(f"sqlite:///{path}")
+        assert not path.with_name(f"{path.name}-wal").exists(), "A copy would lack what is still in the log."
 
     def copy_to(self, path):
-        source, target = sqlite3.connect(self._path), sqlite3.connect(path)
-        try:
-            target.execute("PRAGMA synchronous = OFF")
-            source.backup(target)
-        finally:
-            source.close()
-            target.close()
-        return f"sqlite:///{path}"
+        return f"sqlite:///{shutil.copyfile(self._path, path)}"
 
 
 class InstalledDatabase:

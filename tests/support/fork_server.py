@@ -20,7 +20,11 @@ import threading
 import time
 from pathlib import Path
 
-_PRELOADED = "asyncio pymysql sqlalchemy queuety.app queuety.worker.worker queuety_cli.main queuety_cli.work"
+_PRELOADED = """
+    asyncio encodings.idna multiprocessing.connection multiprocessing.popen_fork pkgutil pymysql
+    sqlalchemy.dialects.mysql sqlalchemy.dialects.sqlite
+    queuety.api.doctor.check queuety.app queuety.worker.worker queuety_cli.main queuety_cli.work
+"""
 
 
 class Fork:

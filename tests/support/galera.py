@@ -52,12 +52,13 @@ class Node(Server):
         super().__init__("mariadb", durable=False, options=options if founder else [*options, "--wsrep-new-cluster"])
         self.options = options
 
-    def _initialize(self):
+    def _fill(self, data):
+        super()._fill(data)
         if os.geteuid() == 0:
             # Started by root, the rsync daemon that receives a node's data would run as nobody and be refused.
             self._storage[self._storage.index("--user=root")] = "--user=nobody"
-            shutil.chown(self.directory, "nobody")
-        super()._initialize()
+            for path in (self.directory, *self.directory.rglob("*")):
+                shutil.chown(path, "nobody")
 
     def _create_user(self):
         if self._founder:

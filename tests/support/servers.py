@@ -4,6 +4,7 @@ with Server("mariadb", durable=False) as server:
     url = server.create_database("site")
 """
 
+import functools
 import os
 import secrets
 import shutil
@@ -35,6 +36,9 @@ _WITHOUT_FSYNC = (
 )
 _WITHOUT_FSYNC_ON = {"mariadb": ("--debug-no-sync", "--innodb-log-file-size=16M"), "mysql": ()}
 
+# Each lasts as long as this process.
+_sweepers = []
+
 
 def find_server(kind):
     """The path of the server program of `mariadb` or `mysql`, or None."""
@@ -51,6 +55,31 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def _storage_options(kind, durable, directory):
+    return [
+        f"--datadir={directory / 'data'}",
+        f"--tmpdir={directory}",
+        *(["--user=root"] if os.geteuid() == 0 else []),
+        *(() if durable else _WITHOUT_FSYNC + _WITHOUT_FSYNC_ON[kind]),
+    ]
+
+
+@functools.cache
+def _initialized(kind, durable):
+    """The data folder of a new server. Copying it is far quicker than making another."""
+    directory = Path(tempfile.mkdtemp(prefix=f"queuety-{kind}-new-"))
+    _sweepers.append(Watchdog('rm -rf "$1"', directory))
+    if kind == "mysql":
+        command = [find_server(kind), "--no-defaults", "--initialize-insecure"]
+    else:
+        installer = _which("mariadb-install-db")
+        command = [installer, "--no-defaults", "--auth-root-authentication-method=normal", "--skip-test-db"]
+    done = subprocess.run([*command, *_storage_options(kind, durable, directory)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"Could not set up {kind}:\n{done.stdout}{done.stderr}")
+    return directory / "data"
 
 
 class Server:
@@ -71,14 +100,9 @@ class Server:
         self.socket = str(self.directory / "socket")
         self.process = None
         self._sweeper = Watchdog('sleep 1; rm -rf "$1"', self.directory)
-        self._storage = [
-            f"--datadir={self.directory / 'data'}",
-            f"--tmpdir={self.directory}",
-            *(["--user=root"] if os.geteuid() == 0 else []),
-            *(() if durable else _WITHOUT_FSYNC + _WITHOUT_FSYNC_ON[kind]),
-        ]
+        self._storage = _storage_options(kind, durable, self.directory)
         try:
-            self._initialize()
+            self._fill(_initialized(kind, durable))
             self.start()
             self._create_user()
         except BaseException:
@@ -169,20 +193,8 @@ class Server:
     def __exit__(self, *_):
         self.close()
 
-    def _initialize(self):
-        if self.kind == "mysql":
-            command = [self.program, "--no-defaults", "--initialize-insecure"]
-        else:
-            installer = _which("mariadb-install-db")
-            command = [
-                installer,
-                "--no-defaults",
-                "--auth-root-authentication-method=normal",
-                "--skip-test-db",
-            ]
-        done = subprocess.run([*command, *self._storage], capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(f"Could not set up {self.kind}:\n{done.stdout}{done.stderr}")
+    def _fill(self, data):
+        shutil.copytree(data, self.directory / "data")
 
     def _create_user(self):
         self.query("CREATE USER %s@'%%' IDENTIFIED BY %s", [self.user, self.password])
