@@ -117,6 +117,13 @@ def _install(url):
         app.install()
 
 
+@pytest.fixture(autouse=True)
+def _clock_restored():
+    """A clock that stayed ahead would make later tests' jobs not yet due for other processes."""
+    with clock.restored():
+        yield
+
+
 @pytest.fixture(scope="session")
 def _servers():
     """Gives this process's server of a kind, which starts when first asked for."""

@@ -13,12 +13,6 @@ from tests.support.php import needs_plugin
 pytestmark = needs_plugin
 
 
-@pytest.fixture(autouse=True)
-def _own_clock():
-    with clock.restored():
-        yield
-
-
 def approve(site, run_id=1, signal="approval"):
     """What the sender is told."""
     return site.php(

@@ -6,13 +6,6 @@ from pathlib import Path
 import pytest
 
 import queuety
-from queuety.values import clock
-
-
-@pytest.fixture(autouse=True)
-def _clock_restored():
-    with clock.restored():
-        yield
 
 
 @pytest.fixture

@@ -1,13 +1,5 @@
 import pytest
 
-from queuety.values import clock
-
-
-@pytest.fixture(autouse=True)
-def _real_time_afterwards():
-    with clock.restored():
-        yield
-
 
 @pytest.fixture
 def door(app):

@@ -3,14 +3,7 @@ import contextlib
 import pytest
 
 import queuety
-from queuety.values import clock
 from tests.workflows.kit import Kit
-
-
-@pytest.fixture(autouse=True)
-def _own_clock():
-    with clock.restored():
-        yield
 
 
 @pytest.fixture
