@@ -1,1 +1,1 @@
-from tests.jobs.conftest import _clock_restored, make_app, start_worker  # noqa: F401
+from tests.jobs.conftest import make_app, start_worker  # noqa: F401
