@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..engine.run import Run
+from ..values.errors import InvalidState
 from .model import Flow, NodeType
 from .position import Position
 from .results import Visit, VisitStatus
@@ -17,19 +18,20 @@ def applied(flow: Flow, run: Run) -> Flow:
 
 
 def keep(run: Run, flow: Flow, position: Position, last: Visit | None, now: float, given: Mapping[str, int]) -> None:
-    """Refuses a limit at which the run would end again at once. With none given, that holds for its own."""
+    """Refuses if the run would end again at once, at a limit that is given or at one that stays as it is."""
     node = flow.nodes[last.node] if last and last.status is not VisitStatus.SUCCESS else None
     least = {
         "max_node_executions": position.visits + 1,
         "max_runtime_duration_ms": int((now - position.started) * 1000) + 1,
         "max_cost_units": position.cost_units + (node.cost_units if node and node.type is NodeType.DELIVERY else 0),
     }
-    raised, own = {}, applied(flow, run).limits
-    for name, limit in (given or {each: most for each in least if (most := getattr(own, each))}).items():
-        setting = "max_node_executions" if name == "max_transitions" else name
-        if setting not in least:
-            raise run.refusal(f"It is a flow's run, which has no {name}.")
-        if limit < least[setting]:
-            raise run.refusal(f"It could not go on: {name} must be at least {least[setting]}.")
-        raised[setting] = limit
-    run.state.set_note(_NOTE, run.state.map_note(_NOTE) | raised)
+    names = {"max_node_executions" if name == "max_transitions" else name: name for name in given}
+    if unknown := sorted(names.keys() - least.keys()):
+        raise InvalidState(f"Workflow #{run.id} is a flow's run, which has no {unknown[0]}.")
+    raised, own = {setting: given[name] for setting, name in names.items()}, applied(flow, run).limits
+    for setting, needed in least.items():
+        if (limit := raised.get(setting, getattr(own, setting))) is not None and limit < needed:
+            name = names.get(setting, setting)
+            raise InvalidState(f"Workflow #{run.id} could not go on: {name} must be at least {needed}.")
+    if raised:
+        run.state.set_note(_NOTE, run.state.map_note(_NOTE) | raised)
