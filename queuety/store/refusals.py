@@ -53,6 +53,13 @@ def asking_count(tx: Tx) -> int:
     return int(tx.value(f"SELECT COUNT(DISTINCT account) FROM {_ASKING}"))
 
 
+def exhausted_runs(tx: Tx, limit: int) -> list[int]:
+    """The newest runs whose cap has stopped work, whether or not they have ended."""
+    stopping = f"SELECT account FROM {{py_refusals}} r WHERE account > 'run' AND {_STANDS}"
+    sql = f"SELECT workflow_id FROM {{py_accounts}} WHERE account IN ({stopping}) ORDER BY account DESC LIMIT ?"
+    return tx.column(sql, limit)
+
+
 def lift(tx: Tx, keys: Collection[str], now: datetime) -> None:
     """Forget what these accounts have refused, and make what they postponed due."""
     ids = tx.column("SELECT id FROM {py_refusals} WHERE account IN (??)", keys)

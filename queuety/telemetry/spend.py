@@ -1,4 +1,4 @@
-"""Prometheus gauges of named budgets and of the spending of active runs."""
+"""Prometheus gauges of named budgets and of the spending of runs."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,7 +20,7 @@ _FIGURES = {
 
 
 def gauges(unit: Unit) -> list[Metric]:
-    named, runs = budgets.every(unit), spend.of_active_runs(unit)
+    named, runs = budgets.every(unit), spend.of_runs(unit)
     parts: dict[tuple[str, ...], Figures] = {}
     for run in runs:
         labels = str(run.run_id), run.name
@@ -34,8 +34,8 @@ def gauges(unit: Unit) -> list[Metric]:
     return [
         *_families("budget", "a named budget", ["budget"], {(each.name,): each.spend for each in named}),
         waiting,
-        *_families("run", "an active run", ["run", "workflow"], totals),
-        *_families("run_part", "a step or a child of an active run", ["run", "workflow", "step", "child"], parts),
+        *_families("run", "a run", ["run", "workflow"], totals),
+        *_families("run_part", "a step or a child of a run", ["run", "workflow", "step", "child"], parts),
     ]
 
 

@@ -53,3 +53,11 @@ def test_the_dashboard_and_its_metrics(app, shop, asking):
         assert (app.flush(), "Raise the cap" in read(web, "/inbox")) == (1, False)
         shop.run(app.workflow("w").max_transitions(5).max_cost_units(1).then(shop.step, cost_units=2))
         assert "Cost units 0 of 1 Stopped the run" in read(web, "/workflows/3")
+
+
+def test_metrics_mark_the_cap_that_has_failed_a_run_until_it_is_raised(app, shop):
+    run = shop.run(app.workflow("w").max_spend(usd="0.15").then(shop.step).then(shop.step))
+    with client_of(app) as web:
+        assert 'queuety_run_exhausted{run="1",unit="usd",workflow="w"} 1.0' in source(web, "/metrics")
+        shop.again(run, max_spend={"usd": 1})
+        assert 'run="1"' not in source(web, "/metrics")

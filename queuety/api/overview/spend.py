@@ -1,4 +1,4 @@
-"""Spending across the database: the caps that wait for a person, and the figures of active runs."""
+"""Spending across the database: the caps that wait for a person, and the figures of runs."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -57,8 +57,9 @@ def questions(unit: Unit, most: int) -> list[Question]:
     return asked
 
 
-def of_active_runs(unit: Unit) -> list[RunSpend]:
-    """The newest that have spent or reserved anything."""
-    runs = unit.runs.peek(store.accounts.active_runs(unit.tx, MOST_RUNS)).values()
+def of_runs(unit: Unit) -> list[RunSpend]:
+    """The newest active runs that have spent or reserved anything, and the newest whose cap has stopped work."""
+    ids = {*store.accounts.active_runs(unit.tx, MOST_RUNS), *store.refusals.exhausted_runs(unit.tx, MOST_RUNS)}
+    runs = unit.runs.peek(ids).values()
     totals = spend.totals(unit, runs)
     return [RunSpend(run.id, run.name, totals[run.id], spend.parts(unit, run, totals[run.id])) for run in runs]
