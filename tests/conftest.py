@@ -15,7 +15,7 @@ import os
 import zlib
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, settings, strategies
 
 import queuety
 from queuety.values import clock
@@ -53,13 +53,17 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """What is imported and collected stays to the end, so the garbage collector need never look at it."""
+def pytest_collection(session):
+    if session.config.pluginmanager.has_plugin("dsession"):
+        # Hypothesis takes seconds to make its table of characters. This stores it while xdist's workers collect.
+        strategies.text().validate()
+    # What is imported and collected stays to the end, so the garbage collector need never look at it.
     gc.disable()
     try:
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 

@@ -23,12 +23,12 @@ def shop(tmp_path):
         ROOT / "examples" / "django_shop", tmp_path / "shop", ignore=shutil.ignore_patterns("*.db*")
     )
 
-    def python(*words, exits=0):
+    def python(*words):
         env = environment({"PYTHONPATH": PATH})
         done = subprocess.run(
             [sys.executable, *words], cwd=folder, env=env, capture_output=True, text=True, timeout=170
         )
-        assert done.returncode == exits, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout + done.stderr
 
     python.folder = folder
@@ -82,4 +82,5 @@ def test_the_shop_from_migrate_to_a_receipt(shop, spawn):
 )
 def test_unfit_settings_are_named(shop, change, command, exits, message):
     (shop.folder / "changed.py").write_text(f"from config.settings import *\n{change}\n")
-    assert message in shop("manage.py", *command, "--settings", "changed", exits=exits)
+    done = run(sys.executable, "manage.py", *command, "--settings", "changed", cwd=shop.folder)
+    assert (done.returncode, message in done.stdout + done.stderr) == (exits, True), done.stdout + done.stderr
