@@ -53,9 +53,7 @@ class Handler:
     @property
     def is_paid(self) -> bool:
         """Whether a cap can keep it from starting."""
-        return self.kind in ("job", "step", "item", "action", "node") or (
-            self.kind == "hook" and self.is_known_to_spend
-        )
+        return self.kind not in ("hook", "durable") or self.is_known_to_spend
 
     @cached_property
     def signature(self) -> inspect.Signature:

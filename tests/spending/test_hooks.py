@@ -150,3 +150,23 @@ def test_a_hook_whose_budget_is_not_set_says_so(app, shop, paid_hook):
     app.budgets.set("b", usd=1)
     app.flush()
     assert len(shop.paid) == 1
+
+
+@sqlite
+@pytest.mark.parametrize("on_exhausted", ["fail", "ask"])
+def test_a_durable_function_that_spends_in_its_own_code_stops_at_the_cap(app, shop, on_exhausted):
+    @app.durable(name="d", max_spend={"usd": "0.2"}, on_exhausted=on_exhausted)
+    def function(run):
+        run.call(shop.job)
+        shop.pay({})
+        run.wait_for_signal("go")
+        shop.pay({})
+
+    run_id = function.dispatch()
+    app.flush()
+    app.signal(run_id, "go")
+    app.flush()
+    run = app.workflow_status(run_id)
+    assert (run.status, usd(run)) == ("failed" if on_exhausted == "fail" else "running", (0.2, 0.2, 0))
+    run = shop.again(run, max_spend={"usd": 1})
+    assert (run.status, run.spend["usd"].spent) == ("completed", shop.total)
