@@ -239,6 +239,11 @@ class _Loop:
                 call.queue_on(_shared_loop(), call.delay)
 
 
+def start() -> None:
+    with _choosing:
+        _shared_loop()
+
+
 def _shared_loop() -> _Loop:
     if not _shared:
         _shared.append(_Loop())

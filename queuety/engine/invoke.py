@@ -65,6 +65,8 @@ def invoke(call: Call, registry: Registry, current: Any, timeout: float, trace_p
 
 
 def _run(function: Callable[[], Any], call: Call, current: Any, timeout: float) -> Result:
+    if call.handler and call.handler.is_async:
+        _start_event_loop()
     current_call.set(current)
     report, outer_delay = on_timeout.get(), clock.on_delay.get(None)
     timer = _task_timer(timeout) if can_suspend() else Timer(timeout)
@@ -91,6 +93,13 @@ def _run(function: Callable[[], Any], call: Call, current: Any, timeout: float) 
         return Result(None, Failure.of(error, keep_traceback=call.keeps_traceback), clock.monotonic() - timer.began)
     finally:
         timer.on_expiry = None  # It refers to the timer.
+
+
+def _start_event_loop() -> None:
+    """Before the timer, since importing asyncio and making the loop are not the handler's doing."""
+    from . import event_loop
+
+    event_loop.start()
 
 
 def _task_timer(timeout: float) -> Timer:
