@@ -34,7 +34,7 @@ _ON_OUR_OWN: _Writers = _ANYWHERE | {str: _text}
 class Literals:
     """Writes values as MySQL literals.
 
-    The driver can do this too, but it would then take more time than everything else in a batch together.
+    The driver can do this too, but it is slower by a margin that docs/performance.md gives.
     Doubling quotes and backslashes is complete only in utf8mb4 and without NO_BACKSLASH_ESCAPES. We set both on
     our own connections. On a caller's, text is left to the driver.
     """

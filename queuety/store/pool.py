@@ -1,6 +1,6 @@
 """A few connections, shared by all the threads of a process.
 
-SQLAlchemy's pool would do, but its bookkeeping is a tenth of the time of a dispatch.
+SQLAlchemy's pool would do, but it slows each dispatch and the start of every process: see docs/performance.md.
 """
 
 from collections.abc import Callable, Iterator
