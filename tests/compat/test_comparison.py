@@ -151,6 +151,7 @@ def test_one_error_stands_for_each_runtime_exception(name, number, error, stage)
             replay.compare(Turn(recording, number, before), {"throws": other, "calls": []})
 
 
+@pytest.mark.thorough
 def test_recordings_can_come_from_another_folder(tmp_path, spawn):
     text = own_recording("signals/early").path.read_text(encoding="utf-8")
     (tmp_path / "deeper").mkdir()

@@ -134,6 +134,7 @@ def test_a_worker_keeps_its_leases_while_a_call_holds_the_gil_until_it_is(app, f
     wait_until(lambda: expiries(fleet.url)[0] < time.time(), what="the lease's end", timeout=10)
 
 
+@pytest.mark.thorough
 def test_a_call_that_holds_the_gil_past_every_timeout_loses_its_job(app, fleet):
     start_holding_the_gil(app, fleet, QUEUETY_MAX_EXECUTION_TIME=1)
     wait_until(lambda: expiries(fleet.url)[0] < time.time() - 0.5, what="the lease's end", timeout=10)

@@ -88,6 +88,7 @@ def test_one_refused_result_holds_up_no_other_and_shows_in_health(proxy, server_
     assert list(calls.values()) == [1] * 11
 
 
+@pytest.mark.thorough
 def test_calls_inside_handlers_and_hooks_wait_without_using_up_the_timeout(proxy, server_url, connect):
     app, calls = connect(proxy.url), []
 

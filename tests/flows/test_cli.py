@@ -44,6 +44,7 @@ def test_the_worked_cases(cli, save, case):
 
 
 @sqlite_only
+@pytest.mark.thorough
 def test_the_worked_cases_that_sleep(database_url, save):
     def run(case):
         words = ["--app", "app:app", "flow", "run", save(case["flow"]), "--wait", "--format", "json"]

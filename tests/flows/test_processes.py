@@ -58,6 +58,7 @@ def test_after_kill_9_a_run_goes_on_from_the_node_in_hand(app, database_url, led
     assert begun(ledger) == [f"work#{n}" for n in (0, 1, 2, 2, 3, 4)]
 
 
+@pytest.mark.thorough
 def test_kills_at_any_moment_double_no_visit_and_no_delivery(app, database_url, ledger, worker):
     run_id, chance, kills = app.flows.start(delivering(200, seconds=0.002)), random.Random(4), 2
     for _ in range(kills):

@@ -54,12 +54,14 @@ def test_the_cases_on_sqlite(shop, empty_url):
 
 
 @pytest.mark.parametrize("driver", ["pymysql", "MySQLdb"])
+@pytest.mark.thorough
 def test_the_cases_on_a_server(shop, server, empty_url, driver):
     if not importlib.util.find_spec(driver):
         pytest.skip("needs mysqlclient, which `make test-mysqlclient` builds")
     run_cases(shop, empty_url, driver)
 
 
+@pytest.mark.thorough
 def test_the_shop_from_migrate_to_a_receipt(shop, spawn):
     assert "tables for Queuety" in shop("manage.py", "migrate")
     post = "print(Client(HTTP_HOST='localhost').post('/orders', {'product': 'teapot', 'email': 'a@b.de'}).status_code)"

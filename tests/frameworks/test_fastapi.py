@@ -22,6 +22,7 @@ def events_of(response):
     return [(block.get("id"), block["event"], json.loads(block["data"])) for block in blocks if block]
 
 
+@pytest.mark.thorough
 def test_the_shop(spawn, empty_url, tmp_path):
     folder = shutil.copytree(EXAMPLE, tmp_path / "shop", ignore=shutil.ignore_patterns("*.db*"))
     url = empty_url.replace("mysql://", "mysql+aiomysql://").replace("sqlite://", "sqlite+aiosqlite://")

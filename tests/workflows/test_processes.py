@@ -46,6 +46,7 @@ def test_hooks_survive_the_death_of_the_process_that_cancelled(kit, play, tmp_pa
     assert ledger.read_text().splitlines() == ["undo second", "undo first", "cancelled"]
 
 
+@pytest.mark.thorough
 def test_every_parent_wakes_when_its_children_end_together(kit, play):
     builder = kit.flow().start_agents("xs", kit.flow("child").then("work")).wait_for_agents().then("work")
     for _ in range(100):

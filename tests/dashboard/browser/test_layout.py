@@ -26,6 +26,7 @@ def test_a_run_fits_a_phone_in_the_dark_and_can_be_cancelled_by_keyboard(app, pa
     assert app.workflow_status(run_id).error == "Not needed"
 
 
+@pytest.mark.thorough
 def test_a_phone_shows_the_next_run_progress_and_retry(app, page):
     app.schedules.add("Report", {}, every="3 hours")
     app.batches.create([{"handler": "Php"}] * 2).dispatch()
