@@ -92,6 +92,13 @@ def error_of(tx: Tx, workflow_id: int) -> str | None:
     return message
 
 
+def failed_by_limit(tx: Tx, among: int, limit: int) -> list[int]:
+    """Those of the newest failed runs whose error names one of the five limits, the newest first."""
+    failed = "SELECT id, error_message FROM {workflows:idx_status} WHERE status = 'failed' ORDER BY id DESC LIMIT ?"
+    sql = f"SELECT id FROM ({failed}) newest WHERE error_message LIKE ? ORDER BY id DESC LIMIT ?"
+    return tx.column(sql, among, "%Budget max% exceeded: %", limit)
+
+
 def last_child(tx: Tx, parent_id: int, step_index: int | None = None) -> tuple[int, str] | None:
     """The id and status of the newest `run_workflow` child, of one step or of any."""
     sql = (

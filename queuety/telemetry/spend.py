@@ -30,12 +30,18 @@ def gauges(unit: Unit) -> list[Metric]:
     waiting = GaugeMetricFamily("queuety_budget_waiting_jobs", "Jobs that wait for a named budget.", labels=["budget"])
     for each in named:
         waiting.add_metric([each.name], each.waiting)
+    exceeded = GaugeMetricFamily(
+        "queuety_run_exceeded", "The limit that has failed a run.", labels=["run", "workflow", "limit"]
+    )
+    for run_id, name, limit in spend.exceeded(unit):
+        exceeded.add_metric([str(run_id), name, limit], 1)
     totals = {(str(run.run_id), run.name): run.spend for run in runs}
     return [
         *_families("budget", "a named budget", ["budget"], {(each.name,): each.spend for each in named}),
         waiting,
         *_families("run", "a run", ["run", "workflow"], totals),
         *_families("run_part", "a step or a child of a run", ["run", "workflow", "step", "child"], parts),
+        exceeded,
     ]
 
 

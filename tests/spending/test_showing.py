@@ -61,3 +61,21 @@ def test_metrics_mark_the_cap_that_has_failed_a_run_until_it_is_raised(app, shop
         assert 'queuety_run_exhausted{run="1",unit="usd",workflow="w"} 1.0' in source(web, "/metrics")
         shop.again(run, max_spend={"usd": 1})
         assert 'run="1"' not in source(web, "/metrics")
+
+
+@pytest.mark.databases("sqlite", "mariadb", "mysql")
+def test_metrics_mark_any_other_limit_that_has_failed_a_run_until_it_is_raised(app, shop):
+    costly = shop.run(app.workflow("w").max_transitions(5).max_cost_units(1).for_each("xs", shop.item), xs=[1, 2])
+    shop.run(app.workflow("long").max_transitions(1).then(shop.step).then(shop.step))
+
+    def marked():
+        return [line for line in source(web, "/metrics").splitlines() if line.startswith("queuety_run_exceeded")]
+
+    with client_of(app) as web:
+        by_transitions = 'queuety_run_exceeded{limit="max_transitions",run="2",workflow="long"} 1.0'
+        assert set(marked()) == {
+            'queuety_run_exceeded{limit="max_cost_units",run="1",workflow="w"} 1.0',
+            by_transitions,
+        }
+        shop.again(costly, max_cost_units=2)
+        assert marked() == [by_transitions]

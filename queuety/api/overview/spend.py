@@ -4,13 +4,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ... import store
-from ...engine import accounts
+from ...engine import accounts, budget
 from ...runtime.core import Unit
 from ...runtime.workflows import spend
 from ...runtime.workflows.spend import Figures, Spending
 from ...values.amounts import ZERO, plus
 
 MOST_RUNS = 100
+_FAILURES_SEARCHED = 1000
 
 
 class Question(NamedTuple):
@@ -32,6 +33,12 @@ class RunSpend(NamedTuple):
     name: str
     spend: Figures
     parts: Spending
+
+
+class Exceeded(NamedTuple):
+    run_id: int
+    name: str
+    limit: str
 
 
 def questions(unit: Unit, most: int) -> list[Question]:
@@ -63,3 +70,9 @@ def of_runs(unit: Unit) -> list[RunSpend]:
     runs = unit.runs.peek(ids).values()
     totals = spend.totals(unit, runs)
     return [RunSpend(run.id, run.name, totals[run.id], spend.parts(unit, run, totals[run.id])) for run in runs]
+
+
+def exceeded(unit: Unit) -> list[Exceeded]:
+    """The newest runs that one of the five limits has failed."""
+    runs = unit.runs.peek(store.workflows.failed_by_limit(unit.tx, _FAILURES_SEARCHED, MOST_RUNS)).values()
+    return [Exceeded(run.id, run.name, error.budget) for run in runs if (error := budget.exceeded(run.state))]
