@@ -190,7 +190,7 @@ class Workflows(SignalSending):
         }
 
         def retry(unit: Unit) -> None:
-            run = unit.runs.get(row_id(workflow_id)) if raised or not cap else None
+            run = unit.runs.get(row_id(workflow_id))
             if run and isinstance(run.step, FlowDriver):
                 from ..runtime.flows import raising  # Only a program with flows loads their engine.
 

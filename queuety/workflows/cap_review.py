@@ -10,9 +10,11 @@ from ..engine.changes import Context
 from ..engine.run import Run
 from ..jobs.dispatch import is_for_php, php_cannot_reserve
 from ..values.definitions import ChildStep, Delay, FlowCall, ForEach, Parallel, RunWorkflow, Step, Workflow
+from ..values.errors import BudgetExceeded
 from ..values.options import JobOptions
 from ..values.spending import COST_UNITS
 from .enqueue import resolve
+from .rules import rules_for
 
 log = logging.getLogger("queuety")
 
@@ -58,7 +60,7 @@ def raise_limits(ctx: Context, run: Run, raised: Mapping[str, int]) -> None:
     """For a retry. Refuses if the limit that has failed the run must do so again, and warns if it may."""
     if raised:
         run.state.raise_limits(raised)
-    if (error := budget.exceeded(run.state)) is None:
+    if (error := _out_of_transitions(run) or budget.exceeded(run.state)) is None:
         return
     if error.budget in raised or _must_break_again(ctx, run, error.budget):
         raise run.refusal(f"It could not go on: {error.budget} must be at least {error.value}.")
@@ -71,23 +73,36 @@ def raise_limits(ctx: Context, run: Run, raised: Mapping[str, int]) -> None:
     ctx.on_commit.append(partial(log.warning, "Workflow #%d: %s", run.id, message))
 
 
+def _out_of_transitions(run: Run) -> BudgetExceeded | None:
+    """The step could not end, whatever has failed the run and whichever language did."""
+    needed = run.state.counters.transitions + 1
+    limit = run.workflow.limits.get("max_transitions", needed)
+    return BudgetExceeded("max_transitions", limit, needed) if needed > limit and not run.is_durable else None
+
+
 def _must_break_again(ctx: Context, run: Run, name: str) -> bool:
     """Whether nothing that the user's code now returns could keep the step within this limit."""
     step, limit = run.step, run.workflow.limits[name]
     if run.is_durable:
         return False
     if name == "max_cost_units":
-        costs = [resolve(ctx, handler, options, run.defaults).cost_units for handler, options in _calls(step)]
-        least = min((1 if cost is None else cost for cost in costs), default=0)
-        return run.state.counters.cost_units + least > limit
+        return run.state.counters.cost_units + _least_cost(ctx, run) > limit
     if name == "max_transitions":
-        return run.state.counters.transitions >= limit
+        return True
     if not isinstance(step, ForEach):
         return isinstance(step, (ChildStep, FlowCall, Delay))
     if name == "max_for_each_items" and len(run.state.list_at(step.items_key)) > limit:
         return True
     # Its results are kept, so only a reducer or a failed item runs again.
     return not (step.reducer or ((items := run.items(step.index)) and items.failed))
+
+
+def _least_cost(ctx: Context, run: Run) -> int:
+    """What the run's step needs at least, if it is to end."""
+    step = rules_for(run.step).unfinished(run)
+    declared = (resolve(ctx, handler, options, run.defaults).cost_units for handler, options in _calls(step))
+    costs = [1 if cost is None else cost for cost in declared]
+    return sum(costs) if isinstance(step, Parallel) else min(costs, default=0)
 
 
 def _calls(step: Step) -> list[tuple[str, JobOptions]]:

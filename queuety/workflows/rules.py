@@ -65,6 +65,10 @@ class StepRules(Generic[S]):
         """Start again after the run failed here, keeping the work that succeeded."""
         self.enqueue(ctx, run)
 
+    def unfinished(self, run: Run) -> S:
+        """The step without the handlers that a retry need not call again."""
+        return self.step
+
     # Running one of its jobs.
 
     def prepare(self, ctx: Context, run: Run, job: StepJob) -> None:

@@ -104,3 +104,25 @@ def test_a_retry_can_raise_each_limit(rules, limit, low, enough):
     rules.retry(**{limit: enough})
     rules.work_all()
     assert (rules.run.status, rules.run.state.counters, rules.calls.count("item")) == ("completed", (3, 3, 2), 2)
+
+
+def test_a_bare_retry_is_refused_if_the_unfinished_branches_cannot_fit(rules):
+    rules.start(Parallel(branches=(step("a", cost_units=1), step("b", cost_units=9))), limits={"max_cost_units": 5})
+    rules.work_all()
+    with pytest.raises(InvalidState, match="max_cost_units must be at least 10"):
+        rules.retry()
+    rules.retry(max_cost_units=10)
+    rules.work_all()
+    assert (rules.run.status, rules.calls.count("a")) == ("completed", 1)
+
+
+def test_a_retry_with_no_transition_left_is_refused_whatever_failed_the_run(rules):
+    rules.start("a", "b", attempts=1, limits={"max_transitions": 1})
+    rules.work()
+    rules.work(ValueError("down"))
+    assert "down" in rules.error
+    with pytest.raises(InvalidState, match="max_transitions must be at least 2"):
+        rules.retry()
+    rules.retry(max_transitions=2)
+    rules.work_all()
+    assert rules.run.status == "completed"

@@ -312,7 +312,8 @@ def test_a_flow_stops_at_its_cap_and_at_its_own_limits_and_a_retry_raises_each(a
     run = app.workflow_status(run_id)
     assert (run.status, usd(run), list(run.spending.by_step)) == ("failed", (0.25, 0.2, 0), ["n0", "n1"])
     assert "maxNodeExecutions" in shop.again(run, max_spend={"usd": 1}).error
-    for limits in ({}, {"max_transitions": 3}, {"max_state_bytes": 10**6}, {"max_cost_units": 99}):
+    others = {"max_state_bytes": 10**6}, {"max_cost_units": 99}, {"max_spend": {"usd": 2}}
+    for limits in ({}, {"max_transitions": 3}, *others):
         with pytest.raises(InvalidState, match=f"#{run_id} (could not go on|is a flow's run)"):
             shop.again(run, **limits)
     app.flows.retry(run_id, max_node_executions=4)

@@ -13,8 +13,8 @@ from .stored import flow_of
 
 
 def retry(unit: Unit, run_id: int, given: Mapping[str, int], by: str | None, max_spend: Amounts) -> None:
-    control.retry(unit, run_id, {}, by, max_spend)
-    if max_spend and not given:
+    is_revived = control.retry(unit, run_id, {}, by, max_spend)
+    if not (is_revived or given):
         return
     run = unit.runs.require(run_id)
     flow, row = flow_of(unit.tx, run.id), store.flows.position(unit.tx, run.id)

@@ -62,8 +62,11 @@ def cancel(
 
 def retry(
     unit: Unit, workflow_id: int, raised: Mapping[str, int], by: str | None = None, max_spend: Amounts | None = None
-) -> None:
-    """Run the failed step again. A parent and the child that failed it go on together, as does what a cap stopped."""
+) -> bool:
+    """Run the failed step again. A parent and the child that failed it go on together, as does what a cap stopped.
+
+    False if the run itself only gets the higher cap.
+    """
     above, below = _failed_relatives(unit, workflow_id)
     others = {each: _failed_relatives(unit, each)[1] for each in raising.failed_by_cap(unit, workflow_id)}
     unit.runs.lock_all(chain(above, [workflow_id], below, others, *others.values()))
@@ -76,6 +79,7 @@ def retry(
             _revive(unit, other, [], others[other.id], {})
     if is_revived:
         _revive(unit, run, above, below, raised)
+    return is_revived
 
 
 def _revive(unit: Unit, run: Run, above: list[int], below: list[int], raised: Mapping[str, int]) -> None:

@@ -5,6 +5,7 @@ last job of another step. The branches that Python ends are also noted in the st
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...compat import payloads
@@ -55,6 +56,9 @@ class ParallelRules(StepRules[Parallel], of=Parallel):
     def retry(self, ctx: Context, run: Run, facts: Facts) -> None:
         # With none left, the transition itself was refused. Only a job can make it, so one branch runs again.
         self._add(ctx, run, self._remaining(self._done(run, facts)) or self.step.branches[-1:])
+
+    def unfinished(self, run: Run) -> Parallel:
+        return replace(self.step, branches=tuple(self._remaining(run.state.map_note("branches"))))
 
     def prepare(self, ctx: Context, run: Run, job: StepJob) -> None:
         job.opening = Opening.of_definition(job.state_text, self.step)
