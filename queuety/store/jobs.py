@@ -105,6 +105,11 @@ def step_is_open(tx: Tx, workflow_id: int, step_index: int, other_than: int = 0)
     return bool(tx.all(sql, workflow_id, step_index, other_than))
 
 
+def run_is_processing(tx: Tx, workflow_id: int) -> bool:
+    sql = "SELECT 1 FROM {jobs:idx_status} WHERE status = 'processing' AND workflow_id = ? LIMIT 1"
+    return bool(tx.all(sql, workflow_id))
+
+
 def open_payloads(tx: Tx, workflow_id: int, step_index: int) -> list[str]:
     sql = f"SELECT payload FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND step_index = ? AND {OPEN}"
     return tx.column(sql, workflow_id, step_index)

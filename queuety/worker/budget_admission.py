@@ -1,8 +1,8 @@
 """Reserves, inside the claim, what each call may spend.
 
 A job that waits for calls in flight is not written to, and is excluded from the search until it fits. One that needs
-a higher limit is postponed, so that no worker has to read past it. One that fails its run is claimed, and fails
-without its handler being called.
+a higher limit is postponed, so that no worker has to read past it. One that fails its run is claimed once the run's
+other calls have ended, and fails without its handler being called.
 """
 
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class BudgetAdmission:
         found = unit.accounts.peek(each for request in self._waiting.values() for each in request.accounts)
         for exclusion, (wanted, need, _) in list(self._waiting.items()):
             lack = accounts.shortfall([found[each.key] for each in wanted], need)
-            if lack is None or lack.action is not OnShortfall.WAIT:
+            if not (lack and _must_wait(unit, lack, exclusion)):
                 del self._waiting[exclusion]
             if lack is None:
                 found |= {each.key: accounts.reserve(found[each.key], need.amounts) for each in wanted}
@@ -122,17 +122,24 @@ class BudgetAdmission:
         if len(group) > 1:
             return [each for each in group if self._admit(unit, [each], cost, own, behind)]
         lack, request = max(lacks, key=lambda pair: pair[0].action)
-        if lack.action is not OnShortfall.POSTPONE:
-            behind.add(line)
-        if lack.action is OnShortfall.FAIL:
-            self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
-            return group
-        if lack.action is OnShortfall.WAIT:
-            self._waiting[line] = request
-        elif attempt.job.id > 0:
-            unit.on_commit.append(partial(unit.registry.warned.warn, f"Work waits. {accounts.explain(*lack[1:])}"))
-            unit.accounts.refusals.append(_refusal(attempt, lack, accounts.next_review(unit.now)))
-        return []
+        if lack.action is OnShortfall.POSTPONE:
+            if attempt.job.id > 0:
+                unit.on_commit.append(partial(unit.registry.warned.warn, f"Work waits. {accounts.explain(*lack[1:])}"))
+                unit.accounts.refusals.append(_refusal(attempt, lack, accounts.next_review(unit.now)))
+            return []
+        behind.add(line)
+        self._waiting[line] = request
+        if any(_exclusion(others[0]) == line for others, _ in self._admitted) or _must_wait(unit, lack, line):
+            return []
+        self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
+        return group
+
+
+def _must_wait(unit: Unit, lack: Shortfall, line: Exclusion) -> bool:
+    """Failing a run discards the results of its running calls, and those may hold no reservation, or none any more."""
+    if lack.action is OnShortfall.FAIL:
+        return store.jobs.run_is_processing(unit.tx, int(line.name))
+    return lack.action is OnShortfall.WAIT
 
 
 def _terms(attempt: Attempt) -> object:
