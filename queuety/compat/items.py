@@ -130,8 +130,14 @@ class Items:
             self.failed_bits |= 1 << index
         self.mark(settled=False)
 
-    def forget_failures(self) -> None:
-        self._failures, self.failed_bits, self._is_changed = {}, 0, True
+    def forget_failures(self, indexes: list[int] | None = None) -> None:
+        """Those of these items, or by default all."""
+        if indexes is None:
+            self._failures, self.failed_bits = {}, 0
+        for index in indexes or ():
+            self._failures.pop(index, None)
+            self.failed_bits &= ~(1 << index)
+        self._is_changed = True
         self.mark(settled=False)
 
     def mark(self, *, settled: bool) -> None:

@@ -22,7 +22,7 @@ from ..enqueue import add_jobs, resolve
 from ..facts import NO_READS, Facts, Reads
 from ..step_job import StepJob
 from .control import ControlRules
-from .for_each_end import ForEachEnd, join_of
+from .for_each_end import STOPPED_BY_LIMIT, ForEachEnd, join_of
 from .shared_state import SharedState
 
 LARGE_ITEMS = 100
@@ -55,6 +55,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
 
     def forget(self, run: Run) -> None:
         run.drop_items(self.step.index)
+        run.state.set_note(STOPPED_BY_LIMIT, None)
 
     def resume(self, ctx: Context, run: Run, facts: Facts) -> bool:
         # A new placeholder would find this out too, but not if PHP took it.
@@ -65,8 +66,13 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
         return True
 
     def retry(self, ctx: Context, run: Run, facts: Facts) -> None:
-        if (items := run.items(self.step.index)) and not items.is_settled:
-            items.forget_failures()
+        items, stopped = run.items(self.step.index), run.state.note(STOPPED_BY_LIMIT)
+        run.state.set_note(STOPPED_BY_LIMIT, None)
+        if items and not items.is_settled:
+            # The items that have failed by themselves are finished work, unless they are why the run failed.
+            items.forget_failures(stopped)
+            if join_of(self.step, items).is_impossible:
+                items.forget_failures()
         self.enqueue(ctx, run)
 
     def join(self, run: Run, facts: Facts) -> Join | None:
@@ -146,13 +152,15 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
 
     def give_up(self, ctx: Context, run: Run, job: StepJob, failure: Failure) -> bool:
         (index, item), items = job.item, run.items(self.step.index)
+        if items and index is not None and (items.is_settled or items.has_result(index)):
+            return False
+        if is_limit := isinstance(failure.error, BudgetExceeded):
+            run.state.set_note(STOPPED_BY_LIMIT, [] if index is None else [index])
         if items is None or index is None:
             return True
-        if items.is_settled or items.has_result(index):
-            return False
         items.add_failure({"index": index, "item": item, "error_message": failure.message, "job_id": job.job.id})
         join = join_of(self.step, items)
-        if isinstance(failure.error, BudgetExceeded) or join.is_impossible:
+        if is_limit or join.is_impossible:
             return True
         if self.step.mode == "settled" and join.is_met:
             ForEachEnd(ctx, run, Facts(), self.step, items, job).leave_to_placeholder()

@@ -28,6 +28,9 @@ from ..step_job import StepJob
 
 log = logging.getLogger("queuety")
 
+STOPPED_BY_LIMIT = "stopped_items"
+"""A note: a limit or a cap has failed the run at this step. It lists the indexes of the items that it stopped."""
+
 Output = dict[str, Any] | Failure
 """The step's output, or why there is none."""
 
@@ -77,6 +80,7 @@ class ForEachEnd:
             self._end(result, output)
         except BudgetExceeded as error:
             budget.note_exceeded(self.run.state, error)
+            self.run.state.set_note(STOPPED_BY_LIMIT, [])
             ending.fail(self.ctx, self.run, str(error), job=self.job.job)
         except InvalidState as error:
             self._postpone(str(error))
