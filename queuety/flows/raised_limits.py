@@ -29,7 +29,7 @@ def keep(run: Run, flow: Flow, position: Position, last: Visit | None, now: floa
     if unknown := sorted(names.keys() - least.keys()):
         raise InvalidState(f"Workflow #{run.id} is a flow's run, which has no {unknown[0]}.")
     raised, own = {setting: given[name] for setting, name in names.items()}, applied(flow, run).limits
-    for setting, needed in least.items():
+    for setting, needed in () if position.open_visit else least.items():  # No limit stops a visit that has begun.
         if (limit := raised.get(setting, getattr(own, setting))) is not None and limit < needed:
             name = names.get(setting, setting)
             raise InvalidState(f"Workflow #{run.id} could not go on: {name} must be at least {needed}.")

@@ -21,7 +21,10 @@ from ..workflows.enqueue import add_jobs
 IS_A_COPY = "A flow's run cannot be forked, rewound or replayed: its state lacks its visits. Start the flow again."
 
 OVER_CAP = "over_cap"
-"""A note: a cap on spending has failed the run, at a `node` or in a `subflow`. No edge can catch that."""
+"""A note: a cap on spending has failed the run, at a `node` or in a `subflow`. No edge can catch that.
+
+A subflow's retry sets it too, so that its callers go on with it.
+"""
 
 
 def schedule(ctx: Context, run: Run, at: float = 0) -> None:

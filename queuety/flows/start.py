@@ -110,4 +110,7 @@ def subflow_result(child_id: int, end: Ending) -> WorkResult:
     if status is VisitStatus.SUCCESS:
         return WorkResult(output=end.result)
     how = f"{end.outcome} with {end.code}" if end.code else end.outcome
-    return WorkResult(status, output=end.result, error=f"Its subflow, run #{child_id}, ended as {how}. {end.reason}")
+    error = f"Its subflow, run #{child_id}, ended as {how}. {end.reason}"
+    if end.code in ("MAX_NODE_EXECUTIONS_EXCEEDED", "MAX_RUNTIME_DURATION_EXCEEDED"):
+        error += f" To repeat none of its nodes, raise the limit with `queuety flow retry {child_id}`."
+    return WorkResult(status, output=end.result, error=error)

@@ -50,6 +50,10 @@ def add_visit(tx: Tx, values: Mapping[str, Any]) -> None:
     tx.proof = tx.proof or CommitProof("py_flow_visits", {key: values[key] for key in ("workflow_id", "number")})
 
 
+def delete_visit(tx: Tx, workflow_id: int, number: int) -> None:
+    tx.execute("DELETE FROM {py_flow_visits} WHERE workflow_id = ? AND number = ?", workflow_id, number)
+
+
 def visits(tx: Tx, workflow_id: int, first: int, last: int) -> list[Row]:
     return tx.rows(_VISITS + " AND number BETWEEN ? AND ? ORDER BY number", workflow_id, first, last)
 

@@ -27,6 +27,7 @@ from ..core import Runtime, Unit
 from ..current import Current
 from ..leases import LeaseLost
 from ..spending import Spender
+from ..workflows import spend
 from ..writer import CANCEL_CHILD
 from .stored import StoredRun, flow_of, subflow_result
 
@@ -187,6 +188,10 @@ class Driver:
             return self._settle(work, result)
         if work.timeout is None or work.timeout > 0:
             return Handoff(wake=wake)
+        if lack := self._runtime.read(partial(spend.asked_below, run_id=self._run.id)):
+            # A timeout would waste what the subflow has done. So wait for the cap too, and then count the time anew.
+            self._commit(self._engine.snoozed(work, self._now()))
+            raise DoesNotFit(lack)
         error = f"Its subflow, run #{child}, outlasted timeoutMs and was cancelled."
         return Handoff(self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error)), cancel=child)
 

@@ -12,6 +12,7 @@ from ...values.amounts import ZERO
 from ...values.spending import Account, BudgetRefusal, Spend
 from .. import payers
 from ..core import Unit
+from .control import descendants
 
 MOST_CHILDREN = 1000
 _SAMPLE = 50
@@ -74,6 +75,17 @@ def why_waiting(unit: Unit, run: Run) -> str | None:
     if not refusals and run.workflow.caps.asks:
         refusals = store.refusals.by_accounts(unit.tx, [accounts.run_key(run.id)], 1)
     return next((explain(unit, each) for each in refusals if each.until), None)
+
+
+def asked_below(unit: Unit, run_id: int) -> accounts.Shortfall | None:
+    """What a call of one of the run's descendants lacks, if it waits for a person to raise a cap."""
+    run = unit.runs.get(run_id)
+    below = [each.id for each in descendants(unit, run)] if run else []
+    for refusal in store.refusals.of_runs(unit.tx, below, _SAMPLE) if below else ():
+        account = store.accounts.find(unit.tx, [refusal.account]).get(refusal.account)
+        if account and account.asks:
+            return accounts.shortfall([account], refusal.need)
+    return None
 
 
 def explain(unit: Unit, refusal: BudgetRefusal) -> str:
