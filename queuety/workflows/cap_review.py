@@ -9,7 +9,7 @@ from ..engine import budget, caps, mistakes
 from ..engine.changes import Context
 from ..engine.run import Run
 from ..jobs.dispatch import is_for_php, php_cannot_reserve
-from ..values.definitions import ChildStep, Delay, FlowCall, ForEach, Parallel, RunWorkflow, Step, Workflow
+from ..values.definitions import ChildStep, Delay, FlowCall, ForEach, Parallel, RunWorkflow, Single, Step, Workflow
 from ..values.errors import BudgetExceeded
 from ..values.options import JobOptions
 from ..values.spending import COST_UNITS
@@ -60,24 +60,35 @@ def raise_limits(ctx: Context, run: Run, raised: Mapping[str, int]) -> None:
     """For a retry. Refuses if the limit that has failed the run must do so again, and warns if it may."""
     if raised:
         run.state.raise_limits(raised)
-    if (error := _out_of_transitions(run) or budget.exceeded(run.state)) is None:
+    certain = _bound_to_break(ctx, run)
+    if (error := certain or budget.exceeded(run.state)) is None:
         return
-    if error.budget in raised or _must_break_again(ctx, run, error.budget):
+    if certain or error.budget in raised or _must_break_again(ctx, run, error.budget):
         raise run.refusal(f"It could not go on: {error.budget} must be at least {error.value}.")
     message = (
         f"It was retried with {error.budget} still at {error.limit}, and step {run.step.label} had needed "
         f"{error.value}. Unless it now needs less it will fail again, and the handlers that it calls are paid for "
         f"again. A retry can raise {error.budget}."
     )
+    warn_of_retry(ctx, run, message)
+
+
+def warn_of_retry(ctx: Context, run: Run, message: str) -> None:
+    """Never an error, even under `strict`, since the retry may well help."""
     mistakes.keep(run, [message])
     ctx.on_commit.append(partial(log.warning, "Workflow #%d: %s", run.id, message))
 
 
-def _out_of_transitions(run: Run) -> BudgetExceeded | None:
-    """The step could not end, whatever has failed the run and whichever language did."""
-    needed = run.state.counters.transitions + 1
-    limit = run.workflow.limits.get("max_transitions", needed)
-    return BudgetExceeded("max_transitions", limit, needed) if needed > limit and not run.is_durable else None
+def _bound_to_break(ctx: Context, run: Run) -> BudgetExceeded | None:
+    """A limit that would stop the step after its handlers have been paid for, whatever has failed the run."""
+    step, used = rules_for(run.step).unfinished(run), run.state.counters
+    if run.is_durable or isinstance(step, FlowCall) or not _calls(step):
+        return None
+    least = {"max_transitions": used.transitions + 1}
+    if isinstance(step, (Single, Parallel)):
+        least["max_cost_units"] = used.cost_units + sum(_costs(ctx, run, step))
+    limits = run.workflow.limits
+    return next((BudgetExceeded(name, limits[name], n) for name, n in least.items() if n > limits.get(name, n)), None)
 
 
 def _must_break_again(ctx: Context, run: Run, name: str) -> bool:
@@ -86,23 +97,19 @@ def _must_break_again(ctx: Context, run: Run, name: str) -> bool:
     if run.is_durable:
         return False
     if name == "max_cost_units":
-        return run.state.counters.cost_units + _least_cost(ctx, run) > limit
+        return run.state.counters.cost_units + min(_costs(ctx, run, step), default=0) > limit
     if name == "max_transitions":
         return True
     if not isinstance(step, ForEach):
         return isinstance(step, (ChildStep, FlowCall, Delay))
     if name == "max_for_each_items" and len(run.state.list_at(step.items_key)) > limit:
         return True
-    # Its results are kept, so only a reducer or a failed item runs again.
-    return not (step.reducer or ((items := run.items(step.index)) and items.failed))
+    return not step.reducer  # Its results and failures are kept.
 
 
-def _least_cost(ctx: Context, run: Run) -> int:
-    """What the run's step needs at least, if it is to end."""
-    step = rules_for(run.step).unfinished(run)
+def _costs(ctx: Context, run: Run, step: Step) -> list[int]:
     declared = (resolve(ctx, handler, options, run.defaults).cost_units for handler, options in _calls(step))
-    costs = [1 if cost is None else cost for cost in declared]
-    return sum(costs) if isinstance(step, Parallel) else min(costs, default=0)
+    return [1 if cost is None else cost for cost in declared]
 
 
 def _calls(step: Step) -> list[tuple[str, JobOptions]]:

@@ -106,12 +106,14 @@ def test_a_retry_can_raise_each_limit(rules, limit, low, enough):
     assert (rules.run.status, rules.run.state.counters, rules.calls.count("item")) == ("completed", (3, 3, 2), 2)
 
 
-def test_a_bare_retry_is_refused_if_the_unfinished_branches_cannot_fit(rules):
-    rules.start(Parallel(branches=(step("a", cost_units=1), step("b", cost_units=9))), limits={"max_cost_units": 5})
+def test_a_retry_is_refused_if_the_unfinished_branches_cannot_fit(rules):
+    branches = step("a", cost_units=1), step("b", cost_units=9), step("c", cost_units=2)
+    rules.start(Parallel(branches=branches), limits={"max_cost_units": 5})
     rules.work_all()
-    with pytest.raises(InvalidState, match="max_cost_units must be at least 10"):
-        rules.retry()
-    rules.retry(max_cost_units=10)
+    for too_low in ({}, {"max_cost_units": 11}):
+        with pytest.raises(InvalidState, match="max_cost_units must be at least 12"):
+            rules.retry(**too_low)
+    rules.retry(max_cost_units=12)
     rules.work_all()
     assert (rules.run.status, rules.calls.count("a")) == ("completed", 1)
 
@@ -126,3 +128,19 @@ def test_a_retry_with_no_transition_left_is_refused_whatever_failed_the_run(rule
     rules.retry(max_transitions=2)
     rules.work_all()
     assert rules.run.status == "completed"
+
+
+@pytest.mark.parametrize("mode", ["settled", "quorum"])
+@pytest.mark.parametrize("limit", ["max_cost_units", "max_transitions"])
+def test_raising_a_limit_repeats_no_item_that_failed_by_itself(rules, mode, limit):
+    rules.start(
+        "a", each(mode=mode, quorum=2), state={"xs": [1, 2, 3]}, limits={limit: 1 + (limit == "max_cost_units")}
+    )
+    for outcome in (None, None, ValueError("no such page")):
+        rules.work(outcome)
+    rules.work_all()
+    assert limit in rules.error
+    rules.retry(**{limit: 9})
+    rules.work_all()
+    assert [each["item"] for each in rules.state["out"]["results"]] == [2, 3]
+    assert [each["error_message"] for each in rules.state["out"]["failures"]] == ["no such page"]

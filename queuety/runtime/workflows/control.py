@@ -1,7 +1,6 @@
 """An operator's changes to a run: pause, resume, cancel, retry, rewind and fork."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import chain
 
 from ... import store
@@ -11,7 +10,7 @@ from ...engine.run import Run
 from ...values.amounts import Amounts
 from ...values.errors import InvalidState
 from ...values.statuses import WorkflowStatus
-from ...workflows import control, ending, gates, partition, time_travel
+from ...workflows import cap_review, control, ending, gates, partition, time_travel
 from ...workflows.hooks import HOOKS
 from ...workflows.rules import rules_for
 from ...workflows.steps.signal_wait import ignore_late
@@ -65,20 +64,25 @@ def retry(
 ) -> bool:
     """Run the failed step again. A parent and the child that failed it go on together, as does what a cap stopped.
 
-    False if the run itself only gets the higher cap.
+    False if the run itself only gets the higher limits.
     """
     above, below = _failed_relatives(unit, workflow_id)
     others = {each: _failed_relatives(unit, each)[1] for each in raising.failed_by_cap(unit, workflow_id)}
     unit.runs.lock_all(chain(above, [workflow_id], below, others, *others.values()))
     run = unit.runs.require(workflow_id)
-    is_revived = bool(raised) or not (max_spend and control.obstacle_to_retry(run))
+    is_active = not run.status.finished
+    is_revived = not (max_spend and control.obstacle_to_retry(run)) or (bool(raised) and not is_active)
     raising.raise_cap(unit, run, max_spend or {}, [workflow_id, *below], is_revived=is_revived)
     unit.changes.writes.append(_action(unit, run, "retried", by))
     for other in filter(None, map(unit.runs.lock, sorted(others, reverse=True))):
-        with suppress(InvalidState):  # It may have been compensated.
+        try:
             _revive(unit, other, [], others[other.id], {})
+        except InvalidState as error:  # Not a refusal: that run's own retry needs the higher cap first.
+            cap_review.warn_of_retry(unit.ctx, run, f"A run below it stays as it is. {error}")
     if is_revived:
         _revive(unit, run, above, below, raised)
+    elif is_active and not run.problem:
+        cap_review.raise_limits(unit.ctx, run, raised)
     return is_revived
 
 
