@@ -6,7 +6,7 @@ from copy import copy
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 from ..compat import workflow_definition
@@ -20,6 +20,7 @@ from ..values.definitions import LIMITS, Durable
 from ..values.errors import CallFailed, InvalidArgument, InvalidState
 from ..values.options import JobOptions, PriorityName
 from ..values.partitions import PARTITION_KEYS, Partitioning
+from ..values.reporting import report
 from ..values.spending import OnExhausted
 from ..values.statuses import WorkflowStatus
 from . import dropped_builder, hints
@@ -109,12 +110,13 @@ class DurableFunction(Generic[P, R]):
 
     def result(self, run_id: int, timeout: float | None = None) -> R:
         """What the function returned. Blocks until the run has ended, and raises `CallFailed` unless it completed."""
-        found = self._hub.runtime.read(lambda unit: unit.runs.get(row_id(run_id)))
-        if found and found.workflow.handlers() != [self.name]:
+        read = partial(self._hub.runtime.read, lambda unit: unit.runs.get(row_id(run_id)))
+        if (found := read()) and found.workflow.handlers() != [self.name]:
             raise InvalidArgument(f"Workflow #{run_id} is a run of {found.name}, not of {self.name}.")
         run = Workflows(self._hub).wait(run_id, timeout)
         if run.status is not WorkflowStatus.COMPLETED:
-            raise CallFailed(self.name, run.error or f"Workflow #{run_id} is {run.status}.", None, run_id)
+            error_class = children.error_class(found) if (found := read()) else None
+            raise CallFailed(self.name, run.error or f"Workflow #{run_id} is {run.status}.", error_class, run_id)
         result: R = arguments.load_result(self._handler, run.state.get(Durable.RESULT))
         return result
 
@@ -126,6 +128,10 @@ class DurableFunction(Generic[P, R]):
         signatures, payloads = signed(self._handler, calls)
         if len(payloads) > children.MAX_AT_ONCE:
             raise InvalidArgument(f"run.map starts at most {children.MAX_AT_ONCE:,} durable functions at once.")
+        if hidden := sorted({key for payload in payloads for key in payload if key.startswith("_")}):
+            report(
+                f"{self.name} will not get {hidden[0]}: its arguments are its run's state, so none can start with _."
+            )
         return Children(signatures, workflow_definition.read(self._builder.definition()), payloads, is_map)
 
 

@@ -60,7 +60,7 @@ def _launch(ctx: Context, run: Run, children: list[Run], places: list[list[Any]]
 
 
 def take(ctx: Context, run: Run, child: Run) -> None:
-    """An awaited child has ended. Its outcome is journalled, unless a cap stopped it: that fails this run too."""
+    """An awaited child has ended. Its outcome is journalled, but a cap or a mismatch fails this run too."""
     message = child.changed.get("error_message") or f"Workflow #{child.id} is {child.status}."
     if child.status is WorkflowStatus.FAILED and turns.get(child, "over_cap"):
         _fail_with(ctx, run, child, message)
@@ -71,13 +71,18 @@ def take(ctx: Context, run: Run, child: Run) -> None:
         entry = outcomes.succeeded(position, signature, child.state.get(Durable.RESULT))
         event = events.of_run("step_completed", run.id, step, child.name)._replace(output=entry.result)
     else:
-        entry = outcomes.failed(position, signature, child.name, message, None, child.id)
+        entry = outcomes.failed(position, signature, child.name, message, error_class(child), child.id)
         event = events.of_run("step_failed", run.id, step, child.name)._replace(
             error=codec.encode({"message": message})
         )
     ctx.changes.writes.append(AddEntries(run.id, [entry]))
     ctx.changes.events.append(event._replace(context=codec.encode({"workflow_id": child.id})))
     _drop(ctx, run, child.id, "failed" if entry.error else "succeeded")
+
+
+def error_class(run: Run) -> str | None:
+    """That of the error which has left the run's function, if that is how it has ended."""
+    return turns.get(run, "error_class") if run.status is WorkflowStatus.FAILED else None
 
 
 def await_again(run: Run, failed: Sequence[Entry]) -> None:
@@ -88,7 +93,7 @@ def await_again(run: Run, failed: Sequence[Entry]) -> None:
 
 def retry(ctx: Context, run: Run) -> None:
     """Retry the awaited children. The count starts again, since a child that was retried alone is not among them."""
-    turns.update(run, total=len(awaited(run)), succeeded=None, failed=None, over_cap=None)
+    turns.update(run, total=len(awaited(run)), succeeded=None, failed=None, over_cap=None, error_class=None)
     ctx.changes.tasks += [Task(RETRY_CHILD, int(child_id), str(run.id)) for child_id in awaited(run)]
 
 

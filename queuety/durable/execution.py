@@ -31,6 +31,7 @@ class Execution:
     def __init__(self, function: Callable[["Execution"], Any]) -> None:
         self.position = 1
         """That of the first entry which the function has not had."""
+        self.last: Entry | None = None
         self.current: Any = None
         """What `current()` gives the function after its next answer."""
         self.is_closed = False
@@ -63,7 +64,7 @@ class Execution:
         except BaseException as error:
             if not self.is_closed:
                 cause = outcomes.cause_of(error, self.position - 1)
-                self._inbox.put((Raised(Failure.of(error, final=True), cause), _ignore))
+                self._inbox.put((Raised(Failure.of(error, final=True), cause, self.last), _ignore))
         finally:
             self._gone.set()
 
@@ -93,6 +94,7 @@ class Execution:
         assert self._open is not None
         (_, reply), self._open = self._open, None
         self.position += len(entries)
+        self.last = entries[-1] if entries else self.last
         reply(entries)
 
     def close(self, patience: float = 0) -> None:

@@ -55,7 +55,9 @@ class InlineCalls:
 
     def _template(self, request: Calls) -> StepAttempt:
         job, (row,) = self._job, calls.rows(self._ctx, self._run, request, 0, [0])
-        attempt = StepAttempt(self._ctx, replace(row.as_stored(job.job.id), attempts=job.job.attempts), self._run)
+        # A call is queued after one crash, so any others were in the function's own code.
+        stored = replace(row.as_stored(job.job.id), attempts=min(job.job.attempts, 2))
+        attempt = StepAttempt(self._ctx, stored, self._run)
         attempt.lease, attempt.heartbeat = job.lease, job.heartbeat
         attempt.mistakes, attempt.meters = job.mistakes, job.meters
         return attempt

@@ -101,12 +101,15 @@ def _remember(name: str, text: str, parse: Callable[[str], T]) -> Operation[T]:
 
 
 def _gate(gate: str, title: str | None, show: Any, expires_in: Any, **keys: Any) -> AwaitSignal:
-    """What was shown is part of the signature: an answer holds for nothing else."""
+    """All that the person saw is part of the signature: an answer holds for nothing else."""
     title = None if title is None else limits.text(title, "title", limits.NAME)
     shown = codec.normalize(_shown(show), what="show")
     shown = shown if isinstance(shown, dict) else {} if shown is None else {"value": shown}
     step = SignalWait(name=f"wait_for_{gate}", gate=gate, title=title, expires_in=_expiry(expires_in), **keys)
-    return AwaitSignal([Signature.of(f"run.wait_for_{gate}", {"show": shown} if shown else {})], step, shown)
+    name, seen = f"run.wait_for_{gate}", {"show": shown} if shown else {}
+    asked = {"title": title, "fields": {field.name: field.type for field in step.fields}}
+    signature = Signature.of(name, seen | {key: value for key, value in asked.items() if value})
+    return AwaitSignal([signature], step, shown, older_digest=Signature.of(name, seen).digest)
 
 
 def _shown(value: Any) -> Any:

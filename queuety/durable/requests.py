@@ -1,7 +1,7 @@
 """What a durable function asks of the engine, and how it ends."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..engine.registry import Handler
 from ..jobs import arguments
 from ..values import codec
 from ..values.definitions import SignalWait, Workflow
+from ..values.errors import DoNotRetry
 from ..values.failure import Failure
 from ..values.options import JobOptions
 
@@ -29,6 +30,8 @@ class Request:
     """Takes one position in the journal for each of its signatures."""
 
     signatures: Sequence[Signature]
+    older_digest: str | None = field(default=None, kw_only=True)
+    """It also matches this one. Stored journals may have a gate signed without its title and fields."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class AwaitSignal(Request):
     show: Mapping[str, Any]
 
 
+class JournalMismatch(DoNotRetry):
+    """The function does not do what its journal says."""
+
+
 @dataclass(frozen=True)
 class Returned:
     value: Any
@@ -78,6 +85,8 @@ class Raised:
     failure: Failure
     cause: Sequence[Entry] = ()
     """The entries of the request whose failure the function let out."""
+    last: Entry | None = None
+    """The last entry that the function has had."""
 
 
 @dataclass(frozen=True)

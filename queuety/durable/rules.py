@@ -5,7 +5,7 @@ from math import inf
 from ..compat import events, payloads
 from ..compat.events import Opening
 from ..compat.state import Counters
-from ..engine import budget
+from ..engine import budget, mistakes
 from ..engine.changes import AddEntries, Context, ForgetEntries
 from ..engine.invoke import Call, Result
 from ..engine.join import Join
@@ -22,7 +22,7 @@ from ..workflows.facts import NO_READS, Facts, Reads
 from ..workflows.rules import StepRules
 from ..workflows.step_job import StepJob
 from . import calls, children, outcomes, turns, waits
-from .requests import AwaitSignal, Blocked, Calls, Children, Raised, Returned, Sleep, Yielded
+from .requests import AwaitSignal, Blocked, Calls, Children, JournalMismatch, Raised, Returned, Sleep, Yielded
 
 
 class DurableRules(StepRules[Durable], of=Durable):
@@ -89,6 +89,9 @@ class DurableRules(StepRules[Durable], of=Durable):
             turns.update(run, over_cap=failure.error.budget == "max_spend" or None)
             return True
         if not isinstance(job.step, DurableCall):
+            # Nor may its parent catch a mismatch, since the run is to go on after a fix.
+            turns.update(run, over_cap=isinstance(failure.error, JournalMismatch) or None)
+            turns.update(run, error_class=failure.error_class)
             return True
         if turns.is_current(run, job):
             calls.give_up(ctx, job, failure)
@@ -172,3 +175,9 @@ class DurableRules(StepRules[Durable], of=Durable):
         positions = [entry.position for entry in failed]
         ctx.changes.writes.append(ForgetEntries(run.id, positions, raised.cause[-1].position))
         children.await_again(run, failed)
+        if raised.last and raised.last.position > raised.cause[-1].position:
+            message = (
+                f"After {failed[0].label} had failed, the function went on as far as {raised.last.label}. A retry goes "
+                "back to the failure, and repeats nothing before it. If earlier work was undone, start a new run."
+            )
+            mistakes.keep(run, [message])

@@ -83,7 +83,8 @@ class _Driver:
                     f"A run's journal holds at most {journal.MAX_ENTRIES:,} operations. "
                     "Split the work among durable functions that this one calls."
                 )
-            found = [self._journal.match(first + index, each) for index, each in enumerate(request.signatures)]
+            signatures = enumerate(request.signatures, first)
+            found = [self._journal.match(position, each, request.older_digest) for position, each in signatures]
             if missing := [index for index, entry in enumerate(found) if entry is None]:
                 outcome = self._perform(Blocked(request, first, missing))
                 if not isinstance(outcome, Entry):

@@ -3,9 +3,9 @@
 from math import inf
 
 from ... import store
+from ...durable.requests import JournalMismatch
 from ...engine.journal import Entry, Signature
 from ...store.database import Database
-from ...values.errors import DoNotRetry
 
 _PAGE = 200
 
@@ -17,11 +17,11 @@ class JournalReader:
         self._page: dict[int, Entry] = {}
         self._read_to: float = 0
 
-    def match(self, position: int, signature: Signature) -> Entry | None:
+    def match(self, position: int, signature: Signature, older_digest: str | None) -> Entry | None:
         """The entry at a position, if there is one. Raises if it is that of another operation."""
         self._read(position)
         entry = self._page.get(position)
-        if entry and entry.digest != signature.digest:
+        if entry and entry.digest not in (signature.digest, older_digest):
             others = ", with other arguments" if entry.label == signature.label else ""
             raise mismatch(entry, f"calls {signature.label}{others}")
         return entry
@@ -37,8 +37,8 @@ class JournalReader:
             self._read_to = entries[-1].position if len(entries) == _PAGE else inf
 
 
-def mismatch(entry: Entry, instead: str) -> DoNotRetry:
-    return DoNotRetry(
+def mismatch(entry: Entry, instead: str) -> JournalMismatch:
+    return JournalMismatch(
         f"The function no longer matches its journal. Operation {entry.position} was {entry.label}, "
         f"and now it {instead}. Make it do what it did before, and then retry the run."
     )

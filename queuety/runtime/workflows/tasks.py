@@ -106,17 +106,23 @@ def _reconsider(unit: Unit, waiter_id: int, *, has_news: bool = False, error: st
 
 def cancel_child(runtime: Runtime, task: Task) -> None:
     def cancel(unit: Unit) -> None:
-        if (child := unit.runs.lock(task.subject)) and not child.status.finished and not _is_kept(unit, child):
+        if (child := unit.runs.lock(task.subject)) is None or child.status.finished:
+            return
+        parent = unit.runs.get(child.parent_id)
+        may_be_retried = parent is not None and not obstacle_to_retry(parent)
+        if may_be_retried and _waits_for_person(unit, child):
+            return
+        # A retry goes on with a failed child. It replaces a cancelled one, whose hook may have undone its work.
+        if may_be_retried and child.is_durable and not child.workflow.on_cancel:
+            ending.fail(unit.ctx, child, f"Its parent, workflow #{child.parent_id}, has failed.")
+        else:
             ending.cancel_as_child(unit.ctx, child)
 
     runtime.transact(cancel)
 
 
-def _is_kept(unit: Unit, child: Run) -> bool:
+def _waits_for_person(unit: Unit, child: Run) -> bool:
     """A child that waits for a person to raise a cap outlasts its parent's failure, so that a retry goes on with it."""
-    parent = unit.runs.get(child.parent_id)
-    if parent is None or obstacle_to_retry(parent):
-        return False
     runs = [child, *control.descendants(unit, child)]
     keys = {accounts.run_key(each.run_id) for run in runs for each in payers.levels(unit, run) if each.caps.asks}
     return bool(keys and store.refusals.by_accounts(unit.tx, keys, 1))
