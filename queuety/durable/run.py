@@ -18,7 +18,7 @@ from ..jobs import arguments
 from ..values import codec
 from ..values.errors import InvalidState, Snooze
 from ..values.reporting import current_call, report
-from . import operations
+from . import operations, races
 from .execution import Execution, Suspended
 from .operations import Decision, Operation
 
@@ -37,8 +37,11 @@ def run_function(handler: Handler, state: dict[str, Any], execution: Execution) 
     """Call a durable function from its start, and return its result as a JSON value."""
     is_async = any(map(inspect.iscoroutinefunction, (handler.function, inspect.unwrap(handler.function))))
     run = (AsyncRun if is_async else Run)(execution)
+    for warning in races.warnings(handler) if is_async else ():
+        report(warning)
     try:
-        returned = resolve(handler.function(run, **arguments.from_payload(handler, state)))
+        returned = handler.function(run, **arguments.from_payload(handler, state))
+        returned = resolve(run._until_end(returned) if isinstance(run, AsyncRun) else returned)
     except Snooze:
         raise InvalidState("A durable function cannot raise Snooze. Use run.sleep.") from None
     if isinstance(run, AsyncRun):
@@ -134,6 +137,9 @@ class AsyncRun(_Base):
         super().__init__(execution)
         self._one_at_a_time = asyncio.Lock()
         self._unawaited: deque[CoroutineType[Any, Any, Any]] = deque()
+        self._has_ended = False
+        self._first_left: str | None = None
+        """The name of the first operation that had not taken place at the function's end."""
 
     @overload
     async def call(self, job: Callable[P, Awaitable[R]], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
@@ -188,6 +194,8 @@ class AsyncRun(_Base):
             # The function's other tasks line up first, so their order does not depend on how soon the answer comes.
             for _ in range(_SETTLING_STEPS):
                 await asyncio.sleep(0)
+            if self._has_ended:
+                raise asyncio.CancelledError
             self._execution.ask(operation.request, lambda each: loop.call_soon_threadsafe(replies.put_nowait, each))
             if (entries := await replies.get()) is None:
                 raise asyncio.CancelledError
@@ -195,13 +203,22 @@ class AsyncRun(_Base):
         self._forget_awaited()
         return operation.finish(entries)
 
+    async def _until_end(self, function: Any) -> Any:
+        """Await the function. The tasks that it leaves behind take no more operations."""
+        try:
+            return await function if inspect.isawaitable(function) else function
+        finally:
+            left = (each for each in self._unawaited if inspect.getcoroutinestate(each) != inspect.CORO_CLOSED)
+            self._has_ended, self._first_left = True, next((each.__name__ for each in left), None)
+
     def _forget_awaited(self) -> None:
-        while self._unawaited and inspect.getcoroutinestate(self._unawaited[0]) != inspect.CORO_CREATED:
+        ended = inspect.CORO_RUNNING, inspect.CORO_CLOSED
+        while self._unawaited and inspect.getcoroutinestate(self._unawaited[0]) in ended:
             self._unawaited.popleft()
 
     def _report_unawaited(self, name: str) -> None:
-        left = [each for each in self._unawaited if inspect.getcoroutinestate(each) == inspect.CORO_CREATED]
-        for each in left:
-            each.close()
-        if left:
-            report(f"{name} has not awaited run.{left[0].__name__}(...), so that has not taken place. Add `await`.")
+        for each in self._unawaited:
+            if inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
+                each.close()
+        if self._first_left and not self._execution.is_closed:
+            report(f"{name} has not awaited run.{self._first_left}(...), so that has not taken place. Add `await`.")
