@@ -20,7 +20,7 @@ force_option = click.option(
 )
 _data = json_option("--data", "What the signal carries")
 _gate = click.option("--gate", metavar="ID", help="Refuse unless the run is still at this gate, as `status` shows it.")
-_signal = click.option("--signal", "signal_name", metavar="NAME", help="Send this, whatever the gate listens for.")
+_signal = click.option("--signal", "signal_name", metavar="NAME", help="Send this signal, in place of the gate's own.")
 
 
 def _answering(command: F) -> F:

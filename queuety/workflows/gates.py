@@ -12,13 +12,15 @@ from ..values.errors import InvalidState, StaleAnswer
 from ..values.statuses import WorkflowStatus
 from ..values.waits import Gate, WorkflowAction
 from .facts import Facts
-from .steps.signal_wait import EXPIRED, SignalWaitRules
+from .steps.signal_wait import EXPIRED, SignalWaitRules, listening, next_listening
 from .steps.wait import parked_at, visit_id
 
 Answer = Literal["approve", "reject", "input"]
 
 _USUAL_SIGNALS = {"approve": "approval", "reject": "rejected", "input": "input"}
 _GATES = {"approve": ("approval", "decision"), "reject": ("approval", "decision"), "input": ("input",)}
+_OUTCOMES = {"approve": "approved", "reject": "rejected"}
+_OPPOSITES: dict[Answer, Answer] = {"approve": "reject", "reject": "approve"}
 
 
 class Reply(NamedTuple):
@@ -99,6 +101,33 @@ def reply(run: Run, what: Answer, data: Any) -> Reply:
     name = _signal_for(gate, what)
     if name is None:
         return Reply(None, f"Rejected at {gate.label}{_reason(data)}")
+    return Reply(name, _fitted(run, gate, data))
+
+
+def for_current_wait(run: Run, name: str, data: Any) -> Any:
+    """The data of an answer that names the run's gate or step. What that wait left unused could pass a later one."""
+    if (wait := listening(run, name)) is None:
+        raise run.refusal(f"The wait that this answer names does not listen for {name!r}, so it was not used.")
+    return _fitted(run, wait.step, data)
+
+
+def require_meaning(run: Run, what: Answer, name: str) -> None:
+    """Refuse an approval whose signal rejects, and a rejection whose signal approves."""
+    wait, opposite = listening(run, name) or next_listening(run, name), _OPPOSITES.get(what)
+    if wait and opposite and _means(wait.step, name, opposite) and not _means(wait.step, name, what):
+        raise InvalidState(
+            f"At {wait.title!r} of workflow #{run.id}, the signal {name!r} means `{opposite}`, so `{what}` cannot "
+            "send it. Leave out the signal's name."
+        )
+
+
+def _means(wait: SignalWait, name: str, what: Answer) -> bool:
+    if wait.outcomes:
+        return (wait.outcomes.get(name) or name) == _OUTCOMES[what]
+    return name == (_signal_for(wait, what) if wait.gate in _GATES[what] else _USUAL_SIGNALS[what])
+
+
+def _fitted(run: Run, gate: SignalWait, data: Any) -> Any:
     data = signals.filled(gate, data)
     required, key = dict(gate.match_payload), gate.correlation_key
     if key and key in run.state.values:
@@ -108,7 +137,7 @@ def reply(run: Run, what: Answer, data: Any) -> Reply:
         unknown = key is not None and key not in required
         wanted = f"the run's own {key}, which it does not have yet" if unknown else codec.encode(required)
         raise InvalidState(f"The gate {gate.label} of workflow #{run.id} accepts only data that has {wanted}.")
-    return Reply(name, data)
+    return data
 
 
 def _next_gate(run: Run, what: Answer) -> SignalWait:
@@ -131,7 +160,7 @@ def _next_gate(run: Run, what: Answer) -> SignalWait:
 
 def _signal_for(gate: SignalWait, what: Answer) -> str | None:
     if what != "input" and gate.outcomes:
-        wanted = "approved" if what == "approve" else "rejected"
+        wanted = _OUTCOMES[what]
         return next((name for name, outcome in gate.outcomes.items() if outcome == wanted), wanted)
     if _USUAL_SIGNALS[what] in gate.signals:
         return _USUAL_SIGNALS[what]

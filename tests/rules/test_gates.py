@@ -84,3 +84,28 @@ def test_an_answer_is_refused_at_another_step_and_after_the_end(rules):
     rules.work()
     with pytest.raises(InvalidState, match=r"is completed\. It takes no more signals"):
         gates.require_open(rules.run, None)
+
+
+@pytest.mark.parametrize("before", [(), ("a",)])
+@pytest.mark.parametrize(
+    ("gate", "yes", "no"),
+    [
+        (DECISION, "yes", "no"),
+        (replace(DECISION, outcomes={"no": "approved", "yes": "rejected"}), "no", "yes"),
+        (replace(APPROVAL, signals=("signed", "rejected"), mode="any"), "signed", "rejected"),
+        (SignalWait(signals=("approval", "rejected"), mode="any"), "approval", "rejected"),
+    ],
+)
+def test_an_answer_cannot_send_the_signal_of_its_opposite(rules, before, gate, yes, no):
+    rules.start(*before, gate)
+    rules.work()
+    for answer, own, opposite in (("approve", yes, no), ("reject", no, yes)):
+        gates.require_meaning(rules.run, answer, own)
+        with pytest.raises(InvalidState, match=f"so `{answer}` cannot send it"):
+            gates.require_meaning(rules.run, answer, opposite)
+
+
+@pytest.mark.parametrize("answer", ["approve", "reject", "input"])
+def test_any_answer_can_send_a_signal_that_means_neither_yes_nor_no(rules, answer):
+    rules.start(SignalWait(signals=("stop",)))
+    gates.require_meaning(rules.run, answer, "stop")

@@ -169,6 +169,22 @@ def test_an_answer_for_one_step_is_refused_at_another(kit, signal_name):
     assert len(kit.rows("signals")) == 1
 
 
+@pytest.mark.parametrize("place", ["gate", "step"])
+def test_an_answer_that_names_one_gate_cannot_reach_another(kit, place):
+    first = kit.flow().wait_for_approval(signal_name="one", name="first", match_payload={"role": "editor"})
+    run = kit.run(first.wait_for_approval(signal_name="two", name="second").wait_for_approval(signal_name="one"))
+    run_id, named, workflows = run.workflow_id, {place: run.gate if place == "gate" else 0}, kit.app.workflows
+    with pytest.raises(InvalidState, match="does not listen for 'two'"):
+        workflows.approve(run_id, signal_name="two", **named)
+    with pytest.raises(InvalidState, match="accepts only"):
+        workflows.approve(run_id, {"role": "guest"}, signal_name="one", **named)
+    with pytest.raises(InvalidState, match="'one' means `approve`"):
+        workflows.reject(run_id, signal_name="one", **named)
+    assert (kit.rows("signals"), workflows.actions(run_id)) == ([], [])
+    workflows.approve(run_id, signal_name="one", **named)
+    assert kit.work(run_id).gate.title == "second"
+
+
 def test_an_answer_fills_in_what_the_gate_requires(kit):
     builder = kit.flow().wait_for_approval(correlation_key="order", match_payload={"role": "editor"})
     run_id = kit.run(builder, {"order": 7}).workflow_id

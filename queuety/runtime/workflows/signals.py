@@ -24,6 +24,10 @@ class Sender(NamedTuple):
     gate: str | None = None
     step: int | None = None
 
+    @property
+    def names_a_wait(self) -> bool:
+        return self.gate is not None or self.step is not None
+
 
 def send(unit: Unit, workflow_id: int, name: str, data: Any, sender: Sender, what: gates.Answer | None = None) -> None:
     """Store a signal, and end the wait that it satisfies. A broken budget reaches the caller and undoes both."""
@@ -33,6 +37,9 @@ def send(unit: Unit, workflow_id: int, name: str, data: Any, sender: Sender, wha
         raise run.refusal(
             f"A durable function takes an answer only while it waits for it, and {name!r} is not awaited."
         )
+    if what:
+        gates.require_meaning(run, what, name)
+        data = gates.for_current_wait(run, name, data) if sender.names_a_wait else data
     _deliver(unit, run, name, data, action)
 
 
@@ -44,7 +51,8 @@ def answer(unit: Unit, workflow_id: int, what: gates.Answer, data: Any, sender: 
     if reply.signal is None:
         control.cancel(unit, run.id, reply.data, force=force, action=action)
     else:
-        _deliver(unit, run, reply.signal, reply.data, action)
+        data = gates.for_current_wait(run, reply.signal, data) if sender.names_a_wait else reply.data
+        _deliver(unit, run, reply.signal, data, action)
     return reply.signal
 
 
