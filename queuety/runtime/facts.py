@@ -2,6 +2,7 @@
 
 from .. import store
 from ..compat import visits
+from ..compat.events import state_changes
 from ..engine.run import Run
 from ..store import server
 from ..values import codec
@@ -44,8 +45,20 @@ def read(runs: Runs, run: Run, job: StepJob | None = None) -> Facts:
 def of_visit(runs: Runs, run: Run) -> Facts:
     """Only what tells a parked run's visit, where its state does not."""
     is_needed = run.is_waiting and visits.read(run.state) is None
-    event = store.waits.last_parking(runs.tx, run.id, run.current_step) if is_needed else None
+    event = store.waits.last_event(runs.tx, run.id, run.current_step, "workflow_waiting") if is_needed else None
     return Facts(parking=event and (event[0], server.utc_converter(runs.tx)(event[1])))
+
+
+def merged_keys(runs: Runs, run: Run) -> set[str]:
+    """The keys to which earlier passes of the current wait gave their present values.
+
+    From the history, since the plugin ends waits too. What came before the last expiry is gone, but for a rewind.
+    """
+    tx, step = runs.tx, run.current_step
+    expiry = None if _rewound(run, "job") else store.waits.last_event(tx, run.id, step, "step_completed")
+    passes = store.waits.settled_states(tx, run.id, step, expiry[0] if expiry else 0)
+    changes = (change for states in passes for change in state_changes(*states) or ())
+    return {each.key for each in changes if each.kind != "removed" and run.state.equals(each.key, each.after)}
 
 
 def item_results(runs: Runs, run: Run) -> dict[int, dict[str, object]]:

@@ -4,7 +4,7 @@ The run's state is what counts. PHP parks and wakes runs without knowing this ta
 its run is at the same step and has had no newer job there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +13,8 @@ from . import texts
 from .tx import Tx
 
 STATUSES = ("waiting_for_signal", "waiting_for_workflows")
+
+_PASSES_PER_READ = 50
 
 _CURRENT_ROW = (
     "LEFT JOIN {py_waits} p ON p.workflow_id = w.id AND p.step_index = w.current_step AND NOT EXISTS"
@@ -53,13 +55,14 @@ def gate_count(tx: Tx) -> int:
     )
 
 
-def last_parking(tx: Tx, workflow_id: int, step_index: int) -> tuple[int, datetime] | None:
-    """The id and the time of the newest event that parked a run at a step."""
+def last_event(tx: Tx, workflow_id: int, step_index: int, event: str) -> tuple[int, datetime] | None:
+    """The id and the time of a step's newest event of this kind."""
     row = tx.row(
         "SELECT id, created_at FROM {workflow_events:idx_workflow} WHERE workflow_id = ? AND step_index = ?"
-        " AND event = 'workflow_waiting' ORDER BY id DESC LIMIT 1 {latest}",
+        " AND event = ? ORDER BY id DESC LIMIT 1 {latest}",
         workflow_id,
         step_index,
+        event,
     )
     return (row["id"], row["created_at"]) if row else None
 
@@ -75,6 +78,17 @@ def settled_passes(tx: Tx, workflow_id: int, step_index: int, after: int, *, sta
         after,
     )
     return dict(zip((row[0] for row in rows), texts.resolve(tx, workflow_id, [row[1] for row in rows]), strict=True))
+
+
+def settled_states(tx: Tx, workflow_id: int, step_index: int, after: int) -> Iterator[tuple[str | None, str | None]]:
+    """The states before and after each pass of a wait that settled after that event."""
+    sql = (
+        "SELECT id, state_before, state_after FROM {workflow_events:idx_workflow} WHERE workflow_id = ?"
+        " AND step_index = ? AND id > ? AND event = 'workflow_resumed' ORDER BY id LIMIT ? {latest}"
+    )
+    while rows := tx.rows(sql, workflow_id, step_index, after, _PASSES_PER_READ):
+        yield from ((row["state_before"], row["state_after"]) for row in texts.expand(tx, workflow_id, rows))
+        after = rows[-1]["id"]
 
 
 def parkings(tx: Tx, workflow_id: int, step_index: int) -> int:

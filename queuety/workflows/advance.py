@@ -1,5 +1,6 @@
 """Finishing a step. `decide` works out the next state and may refuse; `apply` cannot fail."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..compat import compensations, repeat_counts, started_runs
@@ -35,9 +36,9 @@ def decide(run: Run, output: dict[str, Any], *, cost: int = 0, prune: bool = Tru
     return _transition(run, state, next_step, cost, started_runs.count_in(output))
 
 
-def divert(run: Run, target: str, *, without: str | None) -> Advance:
-    """`decide` for a step that is left undone. `without` is the key where an earlier pass may have put its result."""
-    state = run.state.with_public({key: value for key, value in run.state.public.items() if key != without})
+def divert(run: Run, target: str, *, without: Collection[str]) -> Advance:
+    """`decide` for a step that is left undone. `without` are the keys that may hold an earlier pass's result."""
+    state = run.state.with_public({key: value for key, value in run.state.public.items() if key not in without})
     return _transition(run, state, _target(run, target), 0, 0)
 
 

@@ -1,6 +1,6 @@
 """What a step's rules need read beside the run itself, and what was read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -46,6 +46,8 @@ class Facts:
     """By the index of a wait, then by event: the state at each pass, as far as its correlation needs that."""
     parking: tuple[int, datetime] | None = None
     """For a run that the plugin parked: the id and the time of that event."""
+    merged_keys: Collection[str] = ()
+    """For a wait that expires: the keys which hold what its earlier passes merged into the state."""
     awaited: Mapping[int, WorkflowStatus] = field(default_factory=dict)
     first_error: str | None = None
     """That of the first awaited run that did not complete."""

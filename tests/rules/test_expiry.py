@@ -67,6 +67,14 @@ def test_it_goes_to_its_step_with_no_result_and_nothing_to_compensate(rules):
     assert (rules.run.status, rules.state) == ("completed", {"n": 1, "b": 1})
 
 
+@pytest.mark.parametrize(("outcomes", "removed"), [({"approval": "approved"}, True), ({}, False)])
+def test_an_earlier_verdict_does_not_stand_in_for_a_decision_that_expires(rules, outcomes, removed):
+    verdict = {"decision_outcome": "approved", "decision_signal": "approval"}
+    park(rules, gate(on_expiry="a", outcomes=outcomes), "a", state=verdict)
+    expire(rules)
+    assert rules.state == ({} if removed else verdict)
+
+
 def test_a_wait_for_runs_expires_too(rules):
     active = {"awaited": {7: WorkflowStatus.RUNNING}}
     rules.start(WorkflowWait(ids=(7,), expires_in=5, on_expiry="b"), "a", "b")

@@ -52,6 +52,27 @@ def test_an_answer_belongs_to_the_draft_that_the_person_saw(app, kit):
     assert [each["by"] for each in app.workflows.export(run_id)["actions"]] == ["ann", "bob", "cy"]
 
 
+def test_an_expiry_removes_what_earlier_passes_merged_into_the_state(app, kit):
+    draft = kit.step("draft", lambda state: {"text": "the step's"})
+    loop = kit.flow().then(draft, "draft").wait_for_signal("review", expires_in=10, on_expiry="draft")
+    run_id = kit.run(loop.repeat_while("draft", "order", expected=7), {"order": 7, "ok": False}).workflow_id
+    for _ in ("the first expiry", "and the next"):
+        for data in ({"first": 1}, {"last": 1}):
+            app.signal(run_id, "review", {"order": 7, "ok": True, "text": "edited"} | data)
+            assert kit.work(run_id).state["ok"]
+        kit.work(run_id, after=10)
+        assert kit.seen["draft"] == {"order": 7, "text": "the step's"}
+
+
+def test_an_expiry_removes_what_an_awaited_run_left_in_an_earlier_pass(app, kit):
+    finished = kit.run(kit.flow().then(kit.step("check", {"ok": True}))).workflow_id
+    awaited = [kit.run(kit.flow().wait_for_signal("never")).workflow_id, finished]
+    pick = kit.step("pick", lambda state: {"other": awaited.pop()})
+    loop = kit.flow().then(pick, "pick").wait_for_workflow("other", expires_in=10, on_expiry="end")
+    run = kit.run(loop.repeat_while("pick", "ok").then(kit.step("end"), "end"))
+    assert (run.state["ok"], set(kit.work(run.workflow_id, after=10).state)) == (True, {"other", "end"})
+
+
 def test_each_pass_gets_its_own_time_and_a_late_sender_is_told(app, kit):
     builder = kit.flow().then(kit.step("remind"), "remind")
     run = kit.run(builder.wait_for_approval(expires_in=timedelta(hours=1), on_expiry="remind"))

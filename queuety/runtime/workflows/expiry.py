@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ... import store
@@ -84,6 +85,8 @@ def _expire(unit: Unit, run_id: int, error: str | None = None) -> None:
     elif error:
         wait.fail(unit.ctx, run, error)
     else:
+        if wait.step.on_expiry and not wait.step.result_key:
+            found = replace(found, merged_keys=facts.merged_keys(unit.runs, run))
         wait.expire(unit.ctx, run, found)
         unit.on_commit.append(partial(log.info, "Workflow #%s: the time of its wait %r is up", run.id, wait.title))
 

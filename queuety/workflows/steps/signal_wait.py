@@ -4,7 +4,7 @@ A signal is used once. Python notes those that it uses. PHP always uses the olde
 from the waits that have settled.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...compat import signals
@@ -30,6 +30,7 @@ EXPIRED = "expired"
 """A note: by signal, the wait for it that expired. It stays until the run waits for that signal again."""
 
 _COMMANDS = {"approval": "approve", "decision": "approve", "input": "input"}
+_VERDICT_KEYS = ("decision_outcome", "decision_signal")
 
 
 class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
@@ -102,6 +103,10 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
         last = max((signal.id for signal in facts.signals), default=0)
         entry = {"title": self.title, "at": str(visit.expires_at), "is_gate": self.is_gate, "last_signal": last}
         run.state.set_note(EXPIRED, run.state.map_note(EXPIRED) | dict.fromkeys(self.step.signals, entry))
+
+    def result_keys(self, facts: Facts) -> Collection[str]:
+        verdict = _VERDICT_KEYS if self.step.outcomes and not self.step.result_key else ()
+        return {*super().result_keys(facts), *verdict}
 
     def wait_details(self, run: Run, facts: Facts) -> dict[str, Any]:
         step, matched = self.step, [signal.name for signal in self._matches(run, facts, self._used(run, facts))]
@@ -176,7 +181,7 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             outcome = first.name if step.outcomes.get(first.name) is None else step.outcomes[first.name]
             if key:
                 return {key: {"outcome": outcome, "signal": first.name, "data": first.payload}}
-            verdict = {"decision_outcome": outcome, "decision_signal": first.name}
+            verdict = dict(zip(_VERDICT_KEYS, (outcome, first.name), strict=True))
             # The sender's data must not be able to overturn the decision.
             return verdict | first.output | verdict
         if key:

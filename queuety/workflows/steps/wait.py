@@ -4,7 +4,7 @@ Most waits are a step. Rules with an `owner` park a run within a step, at a wait
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -84,6 +84,10 @@ class WaitRules(ControlRules[W]):
 
     def note_expiry(self, run: Run, facts: Facts, visit: WaitVisit) -> None:
         """Keep what is needed to refuse a late answer."""
+
+    def result_keys(self, facts: Facts) -> Collection[str]:
+        """Where the state may hold the result of an earlier pass."""
+        return [self.step.result_key] if self.step.result_key else facts.merged_keys
 
     @property
     def is_gate(self) -> bool:
@@ -177,7 +181,7 @@ class WaitRules(ControlRules[W]):
         elif self.step.on_expiry is None:
             self.fail(ctx, run, self._expiry_message)
         else:
-            self._divert(ctx, run)
+            self._divert(ctx, run, facts)
 
     def fail(self, ctx: Context, run: Run, message: str) -> None:
         self._leave(ctx, run, {})
@@ -189,9 +193,9 @@ class WaitRules(ControlRules[W]):
             ctx.changes.job_updates[job.job.id]["completed_at"] = ctx.now
         return True
 
-    def _divert(self, ctx: Context, run: Run) -> None:
+    def _divert(self, ctx: Context, run: Run, facts: Facts) -> None:
         try:
-            decided = advance.divert(run, self.step.on_expiry or "", without=self.step.result_key)
+            decided = advance.divert(run, self.step.on_expiry or "", without=self.result_keys(facts))
         except (BudgetExceeded, InvalidState) as error:
             budget.note_exceeded(run.state, error)
             self.fail(ctx, run, f"{self._expiry_message} {error}")
