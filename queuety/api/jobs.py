@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from .. import store
 from ..compat.job_views import JobInfo, LogEntry
-from ..runtime.core import Unit
+from ..runtime.core import Runtime, Unit
 from ..runtime.jobs import results
 from ..runtime.jobs.dispatch import dispatch
 from ..runtime.workflows import spend
@@ -126,7 +126,7 @@ class Jobs(Namespace):
 
     def retry(self, job_id: int) -> None:
         """Give a buried job one more attempt, or end a pending one's wait."""
-        self._runtime.transact(partial(intervention.retry, job_id=row_id(job_id)))
+        retry(self._runtime, job_id)
 
     def retry_buried(
         self, *, handler: NamedJob | None = None, queue: str | None = None, error: str | None = None
@@ -184,3 +184,8 @@ class Jobs(Namespace):
         most = limits.whole(limit, "limit", 1)
         rows = self._runtime.db.read(lambda tx: store.matching.newest(tx, "jobs", filters, optional_id(before), most))
         return [JobInfo.from_row(row) for row in rows]
+
+
+def retry(runtime: Runtime, job_id: int, *, only: str | None = None) -> None:
+    """`only` is the status that the job must still have."""
+    runtime.transact(partial(intervention.retry, job_id=row_id(job_id), only=only))

@@ -118,14 +118,22 @@ class Machines(Namespace):
 
 
 def offer(
-    hub: Hub, machine_id: int, state: str | None, event: str, payload: typed.Fields | None, by: str | None
+    hub: Hub,
+    machine_id: int,
+    state: str | None,
+    visit: int | None,
+    event: str,
+    payload: typed.Fields | None,
+    by: str | None,
 ) -> BaseException | None:
-    """Send an event only while the machine is in `state`, if that is given. Returns why the machine rejected it."""
+    """Send an event only while the machine is at that `visit` to `state`, where given. Returns why it was rejected."""
 
     def lock(unit: Unit) -> Machine:
         machine = unit.machines.require(row_id(machine_id))
         if state not in (None, now := machine.state.name):
             raise InvalidState(f"Machine #{machine_id} has moved from `{state}` to `{now}`, so `{event}` was not sent.")
+        if visit is not None and visit != store.machines.last_transition(unit.tx, machine.id):
+            raise InvalidState(f"Machine #{machine_id} has entered `{now}` again meanwhile, so `{event}` was not sent.")
         return machine
 
     return sending.offer(hub.runtime, lock, _trigger(hub, event, payload, by))

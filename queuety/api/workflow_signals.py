@@ -27,7 +27,7 @@ class SignalSending(Namespace):
         by: str | None = None,
         connection: hints.Connection | None = None,
     ) -> None:
-        self._send(workflow_id, None, data, limits.text(name, "signal's name", limits.NAME), _sender(by), connection)
+        self._send(workflow_id, None, data, limits.text(name, "signal's name", limits.NAME), sender_of(by), connection)
 
     signal_async = twin(signal)
 
@@ -46,7 +46,7 @@ class SignalSending(Namespace):
 
         With the `gate` that the person saw, raises `StaleAnswer` unless the run is still there. `by` is who they are.
         """
-        return self._send(workflow_id, "approve", data, signal_name, _sender(by, gate, step), connection)
+        return self._send(workflow_id, "approve", data, signal_name, sender_of(by, gate, step), connection)
 
     approve_async = twin(approve)
 
@@ -63,7 +63,7 @@ class SignalSending(Namespace):
         connection: hints.Connection | None = None,
     ) -> str | None:
         """Like `approve`. A plain approval has no way to say no, so its run is cancelled, and None is returned."""
-        return self._send(workflow_id, "reject", data, signal_name, _sender(by, gate, step), connection, force)
+        return self._send(workflow_id, "reject", data, signal_name, sender_of(by, gate, step), connection, force)
 
     reject_async = twin(reject)
 
@@ -79,7 +79,7 @@ class SignalSending(Namespace):
         connection: hints.Connection | None = None,
     ) -> str | None:
         """Like `approve`, for a gate that waits for input. Text is converted to the type of its field."""
-        return self._send(workflow_id, "input", data, signal_name, _sender(by, gate, step), connection)
+        return self._send(workflow_id, "input", data, signal_name, sender_of(by, gate, step), connection)
 
     submit_input_async = twin(submit_input)
 
@@ -103,7 +103,7 @@ class SignalSending(Namespace):
         return sent
 
 
-def _sender(by: str | None, gate: Gate | str | None = None, step: int | None = None) -> signals.Sender:
+def sender_of(by: str | None, gate: Gate | str | None = None, step: int | None = None) -> signals.Sender:
     named = gate.id if isinstance(gate, Gate) else gate
     return signals.Sender(person(by), None if named is None else limits.text(named, "gate's id", 64), step)
 

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..api import buried, machines
+from ..api import buried, jobs, machines, workflow_signals
 from ..api.checks import without_none
 from ..api.overview import buried as buried_jobs
 from ..api.overview import read
+from ..compat.machine_views import MachineRun
+from ..runtime.workflows.status import WorkflowRun
 from ..values.definitions import LIMITS
 from ..values.errors import InvalidArgument, InvalidState, StaleAnswer
 from . import fields
-from .formats import caps, plural
+from .formats import caps, plural, stamp
 from .params import Params
 from .state import Dashboard
 
@@ -59,6 +61,17 @@ def _require_caps_as_shown(dashboard: Dashboard, form: Params) -> None:
         raise StaleAnswer(f"The cap of workflow #{run.workflow_id} is now {now}. This answer was not used.")
 
 
+def _require_failure_as_shown(form: Params, status: Callable[[int], WorkflowRun | MachineRun | None]) -> None:
+    """Somebody else may have retried it, and it may have failed anew at work that nobody has looked at."""
+    if (shown := form.text("failed_at")) and (now := status(form.id)) and stamp(now.failed_at) != shown:
+        raise StaleAnswer(f"#{form.id} has been retried since the failure that the page showed. Nothing was changed.")
+
+
+def _require_no_more_than_shown(matching: int, seen: int | None, done: str) -> None:
+    if seen is not None and matching > seen:
+        raise InvalidState(f"{plural(matching, 'job')} match now, and the page showed {seen:,}. None was {done}.")
+
+
 def _job_filters(form: Params) -> dict[str, Any]:
     """As the page resolved them. Resolving a name again could widen it, once its own jobs are gone."""
     owners = without_none(**{name: form.number(name) for name in ("workflow_id", "batch_id")})
@@ -89,7 +102,8 @@ def submit_input(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/workflows/{id}/signal")
 def signal(dashboard: Dashboard, form: Params) -> Done:
-    dashboard.app.workflows.signal(form.id, form.required("name"), fields.data_of(form), by=form.by)
+    sender = workflow_signals.sender_of(form.by, step=form.number("step"))._replace(visit=form.text("visit"))
+    dashboard.app.workflows._send(form.id, None, fields.data_of(form), form.required("name"), sender, None)
     return _run(form, "has the signal")
 
 
@@ -107,12 +121,14 @@ def resume_run(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/workflows/{id}/retry")
 def retry_run(dashboard: Dashboard, form: Params) -> Done:
+    _require_failure_as_shown(form, dashboard.app.workflows.status)
     dashboard.app.workflows.retry(form.id, by=form.by, max_spend=None, **{name: form.number(name) for name in LIMITS})
     return _run(form, "is running again")
 
 
 @_at("/flows/{id}/retry")
 def retry_flow(dashboard: Dashboard, form: Params) -> Done:
+    _require_failure_as_shown(form, dashboard.app.workflows.status)
     raised = {name: form.number(name) for name in ("max_node_executions", "max_runtime_duration_ms", "max_cost_units")}
     dashboard.app.flows.retry(form.id, by=form.by, max_spend=None, **raised)
     return _run(form, "is running again")
@@ -137,7 +153,7 @@ def cancel_run(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/jobs/{id}/retry")
 def retry_job(dashboard: Dashboard, form: Params) -> Done:
-    dashboard.app.jobs.retry(form.id)
+    jobs.retry(dashboard.app._hub.runtime, form.id, only=form.text("status"))
     return Done(f"Job #{form.id} is due now.", f"/jobs/{form.id}")
 
 
@@ -149,7 +165,10 @@ def bury_job(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/buried/retry")
 def retry_buried(dashboard: Dashboard, form: Params) -> Done:
-    count = buried.retry(dashboard.app._hub.runtime, _job_filters(form))
+    filters = _job_filters(form)
+    matching = read(dashboard.app, buried_jobs.summary, filters).retryable.value
+    _require_no_more_than_shown(matching, form.number("count"), "retried")
+    count = buried.retry(dashboard.app._hub.runtime, filters)
     return Done(f"Retried {plural(count, 'job')}.", "/jobs?status=buried")
 
 
@@ -157,8 +176,7 @@ def retry_buried(dashboard: Dashboard, form: Params) -> Done:
 def delete_buried(dashboard: Dashboard, form: Params) -> Done:
     filters, seen = _job_filters(form), form.required_number("count")
     matching = read(dashboard.app, buried_jobs.summary, filters).total.value
-    if matching > seen:
-        raise InvalidState(f"{plural(matching, 'job')} match now, and the page showed {seen:,}. None was deleted.")
+    _require_no_more_than_shown(matching, seen, "deleted")
     count = buried.delete(dashboard.app._hub.runtime, filters)
     kept = f" Kept {matching - count:,} that other jobs wait for, or that are no longer buried." * (matching > count)
     return Done(f"Deleted {plural(count, 'job')}.{kept}", "/jobs?status=buried")
@@ -203,7 +221,9 @@ def run_schedule(dashboard: Dashboard, form: Params) -> Done:
 @_at("/machines/{id}/send")
 def send_event(dashboard: Dashboard, form: Params) -> Done:
     event, payload = form.required("event"), fields.data_of(form)
-    error = machines.offer(dashboard.app._hub, form.id, form.text("state"), event, payload, form.by)
+    error = machines.offer(
+        dashboard.app._hub, form.id, form.text("state"), form.number("visit"), event, payload, form.by
+    )
     if isinstance(error, InvalidState):
         raise error
     if error:
@@ -215,6 +235,7 @@ def send_event(dashboard: Dashboard, form: Params) -> Done:
 
 @_at("/machines/{id}/retry")
 def retry_machine(dashboard: Dashboard, form: Params) -> Done:
+    _require_failure_as_shown(form, dashboard.app.machines.status)
     dashboard.app.machines.retry(form.id, by=form.by)
     return _machine(form, "is running again")
 

@@ -37,6 +37,10 @@ def relative(moment: datetime) -> str:
     return "just now" if abs(seconds) < 2 else f"{span(seconds)} ago" if seconds > 0 else f"in {span(-seconds)}"
 
 
+def stamp(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
 def size(value: int) -> str:
     for unit, name in ((2**20, "MiB"), (2**10, "KiB")):
         if value >= unit:
@@ -107,7 +111,7 @@ def code_spans(text: str) -> list[tuple[str, bool]]:
 FILTERS: dict[str, Callable[..., Any]] = {
     each.__name__: each
     for each in (
-        *(number, plural, span, milliseconds, relative, size, caps, ceiling, attempts),
+        *(number, plural, span, milliseconds, relative, stamp, size, caps, ceiling, attempts),
         *(words, clip, as_json, brief, in_full, handler, code_spans),
     )
 }

@@ -73,6 +73,12 @@ def last_enqueued(tx: Tx, machine_id: int) -> Row | None:
     return tx.row(f"SELECT job_id, event_name, input {_LAST_ENQUEUED} ? ORDER BY id DESC LIMIT 1", machine_id)
 
 
+def last_transition(tx: Tx, machine_id: int) -> int:
+    """The id of the event that led to the present state, or 0. It names the machine's visit to that state."""
+    sql = "SELECT MAX(id) FROM {state_machine_events:idx_machine_event} WHERE machine_id = ? AND event = 'transitioned'"
+    return int(tx.value(sql, machine_id) or 0)
+
+
 def transition_before(tx: Tx, machine_id: int, job_id: int) -> int | None:
     """The id of the event that led to a job's state, or None for the initial state."""
     found: int | None = tx.value(

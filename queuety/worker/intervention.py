@@ -14,10 +14,11 @@ from . import kinds
 _OPEN = (JobStatus.PENDING, JobStatus.PROCESSING)
 
 
-def retry(unit: Unit, job_id: int) -> None:
+def retry(unit: Unit, job_id: int, only: str | None = None) -> None:
     attempt, status = _require(unit, job_id)
     if status in (JobStatus.PROCESSING, JobStatus.COMPLETED):
         raise InvalidState(f"Job #{job_id} is {status}, so a retry would run it twice. Dispatch it again instead.")
+    _require_status(job_id, status, only)
     if status is not JobStatus.PENDING:
         attempt.revive(unit.ctx, kinds.owner(unit, attempt))
     values = {"status": "pending", "reserved_at": None, "error_message": None, "available_at": unit.now}
@@ -38,8 +39,7 @@ def delete(unit: Unit, job_id: int, force: bool, only: JobStatus | None = None) 
     if found is None:
         return False
     attempt, status = found
-    if only not in (None, status):
-        raise InvalidState(f"Job #{job_id} is {status}, and no longer {only}.")
+    _require_status(job_id, status, only)
     if status is JobStatus.COMPLETED:
         store.jobs.release_dependants(unit.tx, job_id)
         store.results.delete(unit.tx, job_id)
@@ -62,6 +62,11 @@ def _give_up(unit: Unit, attempt: Attempt, message: str, force: bool) -> None:
     failure = Failure(limits.error_text(message))
     attempt.bury(unit.ctx, failure.message)
     attempt.give_up(unit.ctx, owner, failure)
+
+
+def _require_status(job_id: int, status: JobStatus, only: str | None) -> None:
+    if only not in (None, status):
+        raise InvalidState(f"Job #{job_id} is {status}, and no longer {only}.")
 
 
 def _require(unit: Unit, job_id: int) -> tuple[Attempt, JobStatus]:

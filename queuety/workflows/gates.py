@@ -66,6 +66,15 @@ def stale(run: Run, named: str, now_at: Gate | None, last: WorkflowAction | None
     return StaleAnswer(f"{cause} The run is now {place}. This answer was not used.")
 
 
+def require_visit(run: Run, facts: Facts, named: str, now_at: Gate | None) -> None:
+    """Refuse a signal whose sender saw another wait, or another pass of this one."""
+    if not run.is_waiting or visit_id(run, facts) != named:
+        place = f"at the gate {now_at.title!r}" if now_at else "at another" if run.is_waiting else run.status
+        raise StaleAnswer(
+            f"Workflow #{run.id} has left the wait that was shown, and is now {place}. This signal was not used."
+        )
+
+
 def require_in_time(ctx: Context, run: Run, facts: Facts, name: str | None) -> None:
     """Refuse what was meant for a wait that has expired. `name` is None for an answer to whichever gate is next."""
     wait = parked_at(run)

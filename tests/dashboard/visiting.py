@@ -40,10 +40,16 @@ def listed(client, path, kind, **query):
         page = source(client, html.unescape(older[1]))
 
 
-def post(client, path, status=200, **form):
+def post(client, path, status=200, /, **form):
     response = client.post(path, data=form, headers=AS_JSON)
     assert response.status_code == status, response.text
     return response.json()["message"]
+
+
+def hidden_fields(client, page, path):
+    """Those of the page's form that posts to `path`."""
+    form = re.search(rf'<form[^>]* action="{path}".*?</form>', source(client, page), re.DOTALL)[0]
+    return {name: html.unescape(value) for name, value in re.findall(r'"hidden" name="(\w+)" value="([^"]*)"', form)}
 
 
 def edge(source, port, target):

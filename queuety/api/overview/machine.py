@@ -31,6 +31,7 @@ class MachineView:
     nodes: list[GraphNode]
     routes: list[Route]
     state_count: int
+    visit: int
 
 
 def listing(unit: Unit, status: str | None, name: str | None, before: int | None) -> Page[Row]:
@@ -46,6 +47,7 @@ def failed(unit: Unit, limit: int) -> tuple[list[Row], Count]:
 
 
 def view(unit: Unit, machine_id: int) -> MachineView:
+    visit = store.machines.last_transition(unit.tx, machine_id)  # First, so that it is never newer than the row.
     row = store.machines.get(unit.tx, machine_id)
     if row is None:
         raise unit.machines.not_found(machine_id)
@@ -66,6 +68,7 @@ def view(unit: Unit, machine_id: int) -> MachineView:
         [_node(state, standing if state.name == here else None) for state in states],
         list(islice(routes, MOST_ROUTES)),
         len(names),
+        visit,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ... import store
 from ...compat import started_runs
 from ...engine.run import Run
+from ...runtime import facts
 from ...runtime.core import Unit
 from ...runtime.workflows.status import WorkflowRun, describe
 from ...store import overview_pages as pages
@@ -14,6 +15,7 @@ from ...values.definitions import ChildStep, Delay, ForEach, Repeat, SignalWait,
 from ...values.rows import Row
 from ...values.statuses import WorkflowStatus
 from ...workflows.control import obstacle_to_retry
+from ...workflows.steps.wait import visit_id
 from . import failures, inbox
 from .failures import MOST_LISTED
 
@@ -51,6 +53,8 @@ class RunView:
     steps: list[StepView]
     budgets: list[LimitView]
     gate: inbox.Card | None
+    visit: str | None
+    """The id of the run's stay at its wait, if it is at one."""
     can_retry: bool
     parent_id: int | None
     children: failures.ChildRuns
@@ -71,6 +75,7 @@ def view(unit: Unit, run_id: int) -> RunView:
         steps=[_step(run, step, last)._replace(failed_count=failed[step.index]) for step in run.steps()],
         budgets=_budgets(run, status.budget or {}),
         gate=inbox.card_of(unit, run),
+        visit=visit_id(run, facts.of_visit(unit.runs, run)) if run.is_waiting else None,
         can_retry=not obstacle_to_retry(run),
         parent_id=run.parent_id or started_runs.starter_id(run.state),
         children=children,

@@ -23,6 +23,8 @@ class Sender(NamedTuple):
     by: str | None = None
     gate: str | None = None
     step: int | None = None
+    visit: str | None = None
+    """The id of the run's stay at a wait that need not be a gate."""
 
     @property
     def names_a_wait(self) -> bool:
@@ -62,6 +64,8 @@ def _admit(unit: Unit, run: Run, sender: Sender, what: gates.Answer | None, name
     gate = gates.current(unit.ctx, run, found)
     if sender.gate is not None and (gate is None or gate.id != sender.gate):
         raise gates.stale(run, sender.gate, gate, store.actions.last_at_gate(unit.tx, run.id, sender.gate))
+    if sender.visit is not None:
+        gates.require_visit(run, found, sender.visit, gate)
     gates.require_in_time(unit.ctx, run, found, name)
     gates.require_open(run, sender.step)
     if gate and (name is None or listening(run, name)):

@@ -255,6 +255,22 @@ def test_the_event_form_keeps_its_event_when_the_machine_moves(app, page):
     expect(page.locator("#toast")).to_have_text("Sent refund. Machine #1 is now in new.")
 
 
+def test_the_refusal_of_a_signal_stays_although_the_run_has_ended(app, page):
+    run_id = start(app, app.workflow("w").wait_for_signal("go"))
+    page.goto(f"/workflows/{run_id}")
+    button(page, "Live").click()
+    form = ask(page, "Send a signal")
+    app.signal(run_id, "go")
+    button(form, "Send").click()
+    expect(form.get_by_role("alert")).to_contain_text("This signal was not used.")
+    page.evaluate("document.getElementById('live').onclick()")  # A click would close the form.
+    expect(page.locator("h1")).to_contain_text("Completed")
+    expect(form.get_by_role("alert")).to_be_visible()
+    page.keyboard.press("Escape")
+    refresh(page)
+    expect(page.locator(".popover")).to_have_count(0)
+
+
 def test_a_button_is_not_replaced_by_its_opposite(app, page):
     app.dispatch("Php", queue="mail")
     page.goto("/")
