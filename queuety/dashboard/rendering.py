@@ -40,9 +40,9 @@ def render(request: Request, template: str, context: Mapping[str, object]) -> by
         """This page with another query. Any change leads to the first page, unless it says otherwise."""
         return link(path, **{**request.query_params, "before": None, **changes})
 
-    def stored(of: str, row_id: int, *keys: str, number: int | None = None) -> str:
-        """The address of a value in full."""
-        query = [("of", of), ("id", row_id), *([("number", number)] if number else []), *(("key", key) for key in keys)]
+    def stored(of: str, row_id: int, *keys: str, **narrowing: object) -> str:
+        """The address of a value in full. `narrowing` is the `number` of a flow's visit, or the id of a `gate`."""
+        query = [("of", of), ("id", row_id), *narrowing.items(), *(("key", key) for key in keys)]
         return f"{base}/value?{urlencode(query)}"
 
     def advice(text: str | None, *buttons: str) -> str:

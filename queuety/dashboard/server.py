@@ -110,7 +110,9 @@ class _Endpoints:
     def value(self, request: Request) -> Response:
         params = Params(request.query_params.multi_items())
         ids = [params.id, *([params.required_number("number")] if params.text("number") else [])]
-        found = read(self._dashboard.app, value.find, params.required("of"), ids, params.every("key"))
+        found = read(
+            self._dashboard.app, value.find, params.required("of"), ids, params.every("key"), params.text("gate")
+        )
         return Response(formats.in_full(found).encode(errors="replace"), media_type="text/plain")
 
     def metrics(self, request: Request) -> Response:

@@ -10,7 +10,7 @@ from ..values.statuses import WorkflowStatus
 from ..workflows.facts import NO_FACTS, NO_READS, Child, Facts, Reads
 from ..workflows.rules import rules_for
 from ..workflows.step_job import StepJob
-from ..workflows.steps.wait import parked_at
+from ..workflows.steps.wait import parked_at, visit_id
 from . import signal_facts
 from .runs import Runs
 
@@ -47,6 +47,11 @@ def of_visit(runs: Runs, run: Run) -> Facts:
     is_needed = run.is_waiting and visits.read(run.state) is None
     event = store.waits.last_event(runs.tx, run.id, run.current_step, "workflow_waiting") if is_needed else None
     return Facts(parking=event and (event[0], server.utc_converter(runs.tx)(event[1])))
+
+
+def visit_of(runs: Runs, run: Run) -> str | None:
+    """The id of a run's stay at its wait, if it is at one."""
+    return visit_id(run, of_visit(runs, run)) if run.is_waiting else None
 
 
 def merged_keys(runs: Runs, run: Run) -> set[str]:

@@ -1,10 +1,13 @@
 """A page that is out of date neither acts on nor shows what has come since."""
 
+import html
+import re
+
 import pytest
 
 from queuety.values import clock
 
-from .visiting import hidden_fields, post
+from .visiting import AS_JSON, hidden_fields, post, source
 
 
 def form_of(web, page, action):
@@ -78,3 +81,17 @@ def test_no_more_buried_jobs_are_retried_than_were_shown(app, web):
     app.jobs.bury(app.dispatch("Php"))
     assert retry(409) == "2 jobs match now, and the page showed 1. None was retried."
     assert post(web, "/buried/retry") == "Retried 2 jobs."
+
+
+@pytest.mark.parametrize("show", [["text"], []])
+def test_a_card_opens_no_value_of_a_later_visit(app, web, show):
+    draft = app.step(name="draft")(lambda state: {"text": state.get("text", "") + "x" * 100_001, "again": True})
+    run_id = (
+        app.workflow("w").then(draft, "draft").wait_for_decision(show=show).repeat_while("draft", "again").dispatch()
+    )
+    app.flush()
+    link = html.unescape(re.search(r'class="more" href="([^"]+)"', source(web, "/inbox"))[1])
+    assert len(source(web, link)) == 100_001
+    app.workflows.reject(run_id)
+    app.flush()
+    assert "has moved on from this gate" in web.get(link, headers=AS_JSON).text[:200]

@@ -15,7 +15,6 @@ from ...values.definitions import ChildStep, Delay, ForEach, Repeat, SignalWait,
 from ...values.rows import Row
 from ...values.statuses import WorkflowStatus
 from ...workflows.control import obstacle_to_retry
-from ...workflows.steps.wait import visit_id
 from . import failures, inbox
 from .failures import MOST_LISTED
 
@@ -75,7 +74,7 @@ def view(unit: Unit, run_id: int) -> RunView:
         steps=[_step(run, step, last)._replace(failed_count=failed[step.index]) for step in run.steps()],
         budgets=_budgets(run, status.budget or {}),
         gate=inbox.card_of(unit, run),
-        visit=visit_id(run, facts.of_visit(unit.runs, run)) if run.is_waiting else None,
+        visit=facts.visit_of(unit.runs, run),
         can_retry=not obstacle_to_retry(run),
         parent_id=run.parent_id or started_runs.starter_id(run.state),
         children=children,

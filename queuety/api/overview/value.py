@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from ...engine.run import Run
+from ...runtime import facts
 from ...runtime.core import Unit
 from ...store import overview_pages as pages
 from ...values import codec
@@ -46,9 +47,12 @@ _SOURCES = {
 }
 
 
-def find(unit: Unit, of: str, ids: Sequence[int], path: Sequence[str]) -> Any:
-    """`of` names a column, `ids` its row, and `path` the keys or positions that lead into its JSON."""
-    return reduce(_member, path, _whole(unit, of, ids))
+def find(unit: Unit, of: str, ids: Sequence[int], path: Sequence[str], gate: str | None = None) -> Any:
+    """`of` names a column, `ids` its row, and `path` the keys or positions that lead into its JSON.
+
+    With `gate`, a run's value is given only while the run is at that visit.
+    """
+    return reduce(_member, path, _whole(unit, of, ids, gate))
 
 
 def _member(value: Any, key: str) -> Any:
@@ -59,14 +63,14 @@ def _member(value: Any, key: str) -> Any:
     raise NotFound(f"There is no {key[:100]!r} in that value. It may have changed since the page was shown.")
 
 
-def _whole(unit: Unit, of: str, ids: Sequence[int]) -> Any:
+def _whole(unit: Unit, of: str, ids: Sequence[int], gate: str | None) -> Any:
     if of == "flow.result":
         view = flow.view(unit, ids[0], 0)
         return view and view.result
     if of == "run.state":
-        return _run(unit, ids[0]).state.public
+        return _run(unit, ids[0], gate).state.public
     if of == "run.shown":
-        card = inbox.card_of(unit, _run(unit, ids[0]))
+        card = inbox.card_of(unit, _run(unit, ids[0], gate))
         return card and card.show
     if of == "run.failure":
         by_step: dict[str, dict[str, Any]] = {}
@@ -82,7 +86,9 @@ def _whole(unit: Unit, of: str, ids: Sequence[int]) -> Any:
     return codec.decode_or_text(text) if source.is_json else text
 
 
-def _run(unit: Unit, run_id: int) -> Run:
+def _run(unit: Unit, run_id: int, gate: str | None = None) -> Run:
     if (run := unit.runs.get(run_id)) is None:
         raise unit.runs.not_found(run_id)
+    if gate is not None and gate != facts.visit_of(unit.runs, run):
+        raise NotFound(f"Workflow #{run_id} has moved on from this gate, so the card's values are no longer here.")
     return run
