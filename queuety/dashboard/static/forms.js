@@ -84,10 +84,8 @@ addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
   if (event.target.matches(".retired .answer .problem") && getSelection().isCollapsed) event.target.replaceChildren();
   if (event.target.matches(".add-field")) addField(event.target);
+  closePopovers(event.target.closest(".popover"));
 });
-
-// Before the click takes effect, so that "Show changes" keeps no form for being open.
-addEventListener("click", (event) => closePopovers(event.target.closest(".popover")), { capture: true });
 
 addEventListener("keydown", (event) => {
   // Enter in a field's name would press the form's first button, which may be Approve.

@@ -42,8 +42,9 @@ function show(page) {
   const twin = acted && page.getElementById(acted.id);
   if (twin) applyAll(acted, twin);
   acted = null;
-  // Old controls keep their places so that no other takes them. Here none is to come.
-  if (latest.matches("[data-ended]:not(:has([data-control]))")) applyAll(main, latest);
+  // Old controls keep their places so that no other takes them. Here none is to come, but a refusal must be read.
+  const showsRefusal = main.querySelector(".popover[open] .problem:not(:empty)");
+  if (latest.matches("[data-ended]:not(:has([data-control]))") && !showsRefusal) applyAll(main, latest);
   offerChanges(applyWithoutMoving(main, latest));
   document.title = page.title;
   badge.textContent = page.getElementById("badge").textContent;

@@ -133,8 +133,8 @@ function placeOf(element) {
   return `${(x + scrollX).toFixed(1)} ${(y + scrollY).toFixed(1)}`;
 }
 
-// What a person has typed stays until it is cleared, and so does a refusal until it is dismissed or its form closed.
+// What a person has typed stays until it is cleared, and so does the refusal of an answer until it is dismissed.
 function isKept(node) {
   const hasTypedText = [...node.querySelectorAll("textarea, input")].some((field) => field.value !== field.defaultValue);
-  return hasTypedText || node.querySelector(":is(.answer, .popover[open]) .problem:not(:empty)");
+  return hasTypedText || node.querySelector(".answer .problem:not(:empty)");
 }
