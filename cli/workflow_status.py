@@ -87,7 +87,7 @@ def _card(gate: Gate | None) -> list[str]:
 
 def gate_place(gate: Gate) -> str | None:
     again = f", round {gate.round}" if (gate.round or 1) > 1 else ""
-    return f"{gate.number} of {gate.total}{again}" if gate.total else None
+    return f"{gate.number} of {gate.total}{again}" if gate.total else f"gate {gate.number}" if gate.number else None
 
 
 def time_left(gate: Gate) -> str | None:

@@ -14,7 +14,6 @@ from . import matching, texts
 from .tx import Tx
 
 LONGEST_TEXT = 65_536
-_LONGEST_CALL_TEXT = 1000
 """A listing leaves a longer JSON column in the database, and has NULL for it."""
 
 _ERROR = f"SUBSTR(error_message, 1, {matching.ERROR_HEAD}) AS error_message"
@@ -29,6 +28,7 @@ _AWAITED = (
     "CASE WHEN status = 'pending' AND NOT EXISTS"
     " (SELECT 1 FROM {jobs} d WHERE d.id = {jobs}.depends_on AND d.status = 'completed') THEN depends_on END"
 )
+_IS_CALL = "step_type = 'call'"
 _IDS_PER_STATEMENT = 5000
 _WAIT = f"SUBSTR(state, INSTR(state, '{markers.WAIT}'))"
 
@@ -124,9 +124,8 @@ def events(tx: Tx, among: Sequence[int], limit: int) -> list[Row]:
     columns = "id, job_id, step_index, step_name, handler, event, attempt, duration_ms, created_at, " + ", ".join(
         map(_short, ("state_before", "state_after", "error"))
     )
-    columns += ", step_type" + "".join(
-        f", CASE WHEN step_type = 'call' THEN SUBSTR({each}, 1, {_LONGEST_CALL_TEXT}) END AS {each}"
-        for each in ("input", "output")
+    columns += ", step_type, state_after IS NOT NULL AS has_state" + "".join(
+        f", {each} IS NOT NULL AS has_{each}, {_short(each, only=_IS_CALL)}" for each in ("input", "output")
     )
     routine = {"event NOT IN (??)": ["step_started", "step_item_completed"]}
     return _rows(tx, "workflow_events", columns, among, limit, routine)
@@ -242,8 +241,8 @@ def _rows(
     return tx.rows(sql, among, *chain.from_iterable(values), limit)
 
 
-def _short(column: str) -> str:
-    return f"CASE WHEN LENGTH({column}) <= {LONGEST_TEXT} THEN {column} END AS {column}"
+def _short(column: str, only: str = "1 = 1") -> str:
+    return f"CASE WHEN {only} AND LENGTH({column}) <= {LONGEST_TEXT} THEN {column} END AS {column}"
 
 
 def _has(tx: Tx, text: str) -> str:

@@ -37,10 +37,10 @@ class Gate:
     """The values that the person should see."""
     fields: tuple[Field, ...]
     number: int | None
-    """Its place among the workflow's `total` gates, from 1. Both are None for a gate that is not a step."""
+    """Its place among the workflow's `total` gates, from 1. A durable function counts as it goes, with no total."""
     total: int | None
     round: int | None
-    """How often the run has stopped at this step, this time included."""
+    """How often the run has stopped at this step, this time included. None in a durable function."""
     since: datetime
     expires_at: datetime | None
     seconds_left: int | None

@@ -45,7 +45,7 @@ def current(ctx: Context, run: Run, facts: Facts) -> Gate | None:
         title=wait.title,
         show=dict(visit.show or {key: run.state.public.get(key) for key in step.show}),
         fields=step.fields,
-        number=places.index(step.index) + 1 if places else None,
+        number=places.index(step.index) + 1 if places else wait.gates_opened(run) or None,
         total=len(places) or None,
         round=None,
         since=visit.since.replace(tzinfo=UTC),

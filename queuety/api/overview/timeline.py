@@ -58,11 +58,15 @@ def _action_entry(action: WorkflowAction) -> Row:
 
 
 def _of_call(row: Row) -> Row:
-    """A durable function's call changes no state, so its `input` and its `output` are shown instead."""
+    """A durable function's call changes no state, so its `input` and its `output` are shown instead.
+
+    `large` names those of the two that are on record, but too large to read here.
+    """
     if row["step_type"] != DurableCall.type:
         return {}
     call = {column: codec.decode_or_text(row[column]) for column in ("input", "output") if row[column] is not None}
-    return {"changes": [], "call": call}
+    large = [column for column in ("input", "output") if row[f"has_{column}"] and column not in call]
+    return {"changes": [], "call": call, "large": large}
 
 
 def _entry(row: Row) -> Row:

@@ -28,6 +28,8 @@ from .wait import Satisfied, WaitRules, parked_at, visit_id
 
 EXPIRED = "expired"
 """A note: by signal, the wait for it that expired. It stays until the run waits for that signal again."""
+GATES = "gates"
+"""A note: by a step's index, how many gates it has opened within itself."""
 
 _COMMANDS = {"approval": "approve", "decision": "approve", "input": "input"}
 _VERDICT_KEYS = ("decision_outcome", "decision_signal")
@@ -66,8 +68,13 @@ class SignalWaitRules(WaitRules[SignalWait], of=SignalWait):
             mistakes.warn(
                 ctx, run, f"Step {step.label} shows state[{key!r}], which is missing, so the person sees no value."
             )
+        if self.owner and self.is_gate:
+            run.state.set_note(GATES, run.state.map_note(GATES) | {str(step.index): self.gates_opened(run) + 1})
         matching: dict[str, Any] = {"match_payload": step.match_payload, "correlation_key": step.correlation_key}
         return list(step.signals), {"human_wait": step.gate, "result_key": step.result_key} | matching
+
+    def gates_opened(self, run: Run) -> int:
+        return run.state.numbers_in_note(GATES).get(str(self.step.index), 0)
 
     def index(self, ctx: Context, run: Run, visit: WaitVisit, job_id: int) -> None:
         run.state.set_note(EXPIRED, self._other_expiries(run))
