@@ -137,7 +137,7 @@ class AsyncRun(_Base):
         super().__init__(execution)
         self._one_at_a_time = asyncio.Lock()
         self._unawaited: deque[CoroutineType[Any, Any, Any]] = deque()
-        self._has_ended = False
+        self._has_ended = self._has_failed = False
         self._first_left: str | None = None
         """The name of the first operation that had not taken place at the function's end."""
 
@@ -201,15 +201,24 @@ class AsyncRun(_Base):
                 raise asyncio.CancelledError
         current_call.set(self._execution.current)
         self._forget_awaited()
+        self._has_failed |= any(entry.error for entry in entries)
         return operation.finish(entries)
 
     async def _until_end(self, function: Any) -> Any:
         """Await the function. The tasks that it leaves behind take no more operations."""
+        import asyncio
+
         try:
-            return await function if inspect.isawaitable(function) else function
+            returned = await function if inspect.isawaitable(function) else function
         finally:
-            left = (each for each in self._unawaited if inspect.getcoroutinestate(each) != inspect.CORO_CLOSED)
-            self._has_ended, self._first_left = True, next((each.__name__ for each in left), None)
+            self._has_ended = True
+        await asyncio.sleep(0)  # The tasks that it has cancelled end.
+        # After a failure, `gather` leaves its other operations behind, although they were awaited.
+        states = (inspect.CORO_CREATED,) if self._has_failed else (inspect.CORO_CREATED, inspect.CORO_SUSPENDED)
+        self._first_left = next(
+            (each.__name__ for each in self._unawaited if inspect.getcoroutinestate(each) in states), None
+        )
+        return returned
 
     def _forget_awaited(self) -> None:
         ended = inspect.CORO_RUNNING, inspect.CORO_CLOSED

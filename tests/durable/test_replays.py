@@ -2,6 +2,7 @@
 
 import asyncio
 from asyncio import as_completed
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -98,6 +99,22 @@ def test_the_tasks_that_a_function_leaves_behind_take_no_operation(app, sandbox,
     sandbox.drain()
     assert (app.workflow_status(first).error, returns.result(second), made) == ("broken failed: no", False, [])
     assert "has not awaited run.call" in app.workflow_status(second).warnings[0]
+
+
+def test_tasks_that_are_cancelled_or_that_a_failure_leaves_behind_are_no_mistake(app, sandbox, double, flaky):
+    @app.durable
+    async def f(run, fails):
+        if fails:
+            with suppress(CallFailed):
+                await asyncio.gather(run.call(flaky, 1), run.call(double, 1))
+        else:
+            first, second = (asyncio.create_task(run.call(double, n)) for n in (2, 3))
+            await first
+            second.cancel()
+
+    ids = f.dispatch(True), f.dispatch(False)
+    sandbox.run_to_end()
+    assert [(run.status, run.warnings) for run in map(app.workflow_status, ids)] == [("completed", [])] * 2
 
 
 def test_a_parent_cannot_catch_its_childs_mismatch_and_both_go_on_after_the_fix(app, sandbox, double, made):
