@@ -27,6 +27,10 @@ def last_at_gate(tx: Tx, workflow_id: int, gate: str) -> WorkflowAction | None:
     return next(iter(_select(tx, "gate = ? ORDER BY id DESC LIMIT 1 {latest}", workflow_id, gate)), None)
 
 
+def last_retry(tx: Tx, workflow_id: int) -> WorkflowAction | None:
+    return next(iter(_select(tx, "action = 'retried' ORDER BY id DESC LIMIT 1", workflow_id)), None)
+
+
 def senders(tx: Tx, workflow_id: int, first_signal: int) -> dict[int, str]:
     """By the signal's id, for the signals whose sender gave a name."""
     sql = "SELECT signal_id, actor FROM {py_actions} WHERE workflow_id = ? AND signal_id >= ? AND actor IS NOT NULL"

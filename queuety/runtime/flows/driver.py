@@ -188,10 +188,10 @@ class Driver:
             return self._settle(work, result)
         if work.timeout is None or work.timeout > 0:
             return Handoff(wake=wake)
-        if lack := self._runtime.read(partial(spend.asked_below, run_id=self._run.id)):
-            # A timeout would waste what the subflow has done. So wait for the cap too, and then count the time anew.
-            self._commit(self._engine.snoozed(work, self._now()))
-            raise DoesNotFit(lack)
+        # Time for which a cap has asked a person does not count, since a timeout wastes what the subflow has done.
+        asked_until = self._runtime.read(partial(spend.asked_until, run_id=self._run.id))
+        if (ends := asked_until + (work.node.timeout_ms or 0) / 1000) > self._now():
+            return Handoff(wake=ends)
         error = f"Its subflow, run #{child}, outlasted timeoutMs and was cancelled."
         return Handoff(self._settle(work, WorkResult(VisitStatus.TIMEOUT, error=error)), cancel=child)
 

@@ -8,6 +8,7 @@ from ... import store
 from ...engine import accounts, caps
 from ...engine.caps import Level
 from ...engine.run import Run
+from ...values import clock
 from ...values.amounts import ZERO
 from ...values.spending import Account, BudgetRefusal, Spend
 from .. import payers
@@ -77,15 +78,17 @@ def why_waiting(unit: Unit, run: Run) -> str | None:
     return next((explain(unit, each) for each in refusals if each.until), None)
 
 
-def asked_below(unit: Unit, run_id: int) -> accounts.Shortfall | None:
-    """What a call of one of the run's descendants lacks, if it waits for a person to raise a cap."""
+def asked_until(unit: Unit, run_id: int) -> float:
+    """When a cap that asks, at or above a run, was last raised, in Unix time. A minute from now while one is asking."""
     run = unit.runs.get(run_id)
-    below = [each.id for each in descendants(unit, run)] if run else []
-    for refusal in store.refusals.of_runs(unit.tx, below, _SAMPLE) if below else ():
-        account = store.accounts.find(unit.tx, [refusal.account]).get(refusal.account)
-        if account and account.asks:
-            return accounts.shortfall([account], refusal.need)
-    return None
+    asking = [each.run_id for each in payers.levels(unit, run) if each.caps.asks] if run else []
+    if not run or not asking:
+        return 0
+    keys, below = set(map(accounts.run_key, asking)), [each.id for each in descendants(unit, run)]
+    if below and any(each.until and each.account in keys for each in store.refusals.of_runs(unit.tx, below, _SAMPLE)):
+        return clock.unix(unit.now) + 60
+    retries = (store.actions.last_retry(unit.tx, each) for each in asking)
+    return max((each.created_at.timestamp() for each in retries if each), default=0)
 
 
 def explain(unit: Unit, refusal: BudgetRefusal) -> str:
