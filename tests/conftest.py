@@ -18,6 +18,7 @@ import pytest
 from hypothesis import HealthCheck, settings, strategies
 
 import queuety
+from queuety.testing import Sandbox
 from queuety.values import clock
 from tests.support.databases import InstalledDatabase, InstalledFile
 from tests.support.processes import CLI, Process
@@ -194,6 +195,12 @@ def app(database_url):
     with contextlib.closing(queuety.Queuety(database_url)) as instance:
         instance._hub.runtime.db.read(lambda tx: None)  # So that no test counts the first use's check of the schema.
         yield instance
+
+
+@pytest.fixture
+def sandbox(app):
+    with clock.restored():
+        yield Sandbox(app)
 
 
 @pytest.fixture

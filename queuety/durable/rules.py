@@ -19,6 +19,7 @@ from ..values.statuses import WorkflowStatus
 from ..workflows import advance
 from ..workflows.advance import merge
 from ..workflows.facts import NO_READS, Facts, Reads
+from ..workflows.hooks import Cause
 from ..workflows.rules import StepRules
 from ..workflows.step_job import StepJob
 from . import calls, children, outcomes, turns, waits
@@ -102,7 +103,7 @@ class DurableRules(StepRules[Durable], of=Durable):
         if children.is_awaited(run, ended):
             children.take(ctx, run, ended)
 
-    def stopped(self, run: Run) -> None:
+    def stopped(self, run: Run, cause: Cause) -> None:
         turns.stop(run)
 
     def join(self, run: Run, facts: Facts) -> Join | None:

@@ -12,6 +12,7 @@ from ..values.statuses import WorkflowStatus
 from ..workflows import ending
 from ..workflows.enqueue import add_jobs
 from ..workflows.facts import Child, Facts, Reads
+from ..workflows.hooks import Cause
 from ..workflows.rules import StepRules
 from ..workflows.step_job import StepJob
 from ..workflows.steps.run_workflow import ChildRules
@@ -50,7 +51,7 @@ class FlowDriverRules(StepRules[FlowDriver], of=FlowDriver):
         elif run.is_moving:
             schedule(ctx, run)
 
-    def stopped(self, run: Run) -> None:
+    def stopped(self, run: Run, cause: Cause) -> None:
         if run.status is WorkflowStatus.CANCELLED or run.state.get("outcome") is None:
             run.state = run.state.with_values(run.state.under({"outcome": outcome_by_status(run.status)}))
 

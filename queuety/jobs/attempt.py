@@ -94,6 +94,8 @@ class Attempt(Generic[Owner]):
     """It is expected to end within moments, so reports that its reservation covers are stored with its result."""
     reporting_seconds = 0.0
     """How long it has taken to store reports."""
+    shortfall: accounts.Shortfall | None = None
+    """What the claim found lacking, if that is the reason for the `refusal`."""
     refusal: BudgetExceeded | None = None
     """Why it can never fit its budget. It then fails with this, and its handler is not called."""
     is_regrouped = False

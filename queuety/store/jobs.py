@@ -133,13 +133,23 @@ def of_run(tx: Tx, workflow_id: int) -> list[Row]:
     return tx.rows("SELECT * FROM {jobs:idx_workflow} WHERE workflow_id = ? ORDER BY id", workflow_id)
 
 
+def lock_open(tx: Tx, workflow_id: int) -> list[str]:
+    """Keep a run's open jobs from being claimed, and return their statuses."""
+    sql = "SELECT status FROM {jobs:PRIMARY} WHERE id IN (??) {for_update}"
+    return [status for ids in _open_ids(tx, workflow_id) for status in tx.column(sql, ids)]
+
+
 def bury_open(tx: Tx, workflow_id: int, message: str, failed_at: datetime | None) -> None:
-    # Found first and written by primary key, so that no range of an index gets locked.
-    ids = tx.column(f"SELECT id FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND {OPEN} {{latest}}", workflow_id)
     (message,) = tx.storable("jobs", {"error_message": message}).values()
-    for start in range(0, len(ids), 5000):
-        sql = "UPDATE {jobs:PRIMARY} SET status = 'buried', error_message = ?, failed_at = ? WHERE id IN (??) AND "
-        tx.execute(sql + OPEN, message, failed_at, ids[start : start + 5000])
+    sql = "UPDATE {jobs:PRIMARY} SET status = 'buried', error_message = ?, failed_at = ? WHERE id IN (??) AND "
+    for ids in _open_ids(tx, workflow_id):
+        tx.execute(sql + OPEN, message, failed_at, ids)
+
+
+def _open_ids(tx: Tx, workflow_id: int) -> list[list[int]]:
+    """In pages. They are found first and then locked by primary key, so that no range of an index gets locked."""
+    ids = tx.column(f"SELECT id FROM {{jobs:idx_workflow}} WHERE workflow_id = ? AND {OPEN} {{latest}}", workflow_id)
+    return [ids[start : start + 5000] for start in range(0, len(ids), 5000)]
 
 
 def pause_queue(tx: Tx, queue: str, now: datetime) -> None:

@@ -61,8 +61,8 @@ def exhausted_runs(tx: Tx, limit: int) -> list[int]:
 
 
 def lift(tx: Tx, keys: Collection[str], now: datetime) -> None:
-    """Forget what these accounts have refused, and make what they postponed due."""
-    ids = tx.column("SELECT id FROM {py_refusals} WHERE account IN (??)", keys)
+    """Make what these accounts have postponed due. What has failed a run stays until that run is retried."""
+    ids = tx.column("SELECT id FROM {py_refusals} WHERE account IN (??) AND until_at IS NOT NULL", keys)
     for start in range(0, len(ids), PAGE):
         sql = "UPDATE {jobs:PRIMARY} SET available_at = ? WHERE id IN (??) AND status = 'pending' AND available_at > ?"
         tx.send(sql, now, ids[start : start + PAGE], now)
@@ -73,6 +73,11 @@ def lift(tx: Tx, keys: Collection[str], now: datetime) -> None:
 
 def forget_runs(tx: Tx, run_ids: Collection[int]) -> None:
     delete_rows(tx, "py_refusals", tx.column("SELECT id FROM {py_refusals} WHERE workflow_id IN (??)", run_ids))
+
+
+def forget_failures(tx: Tx, run_ids: Collection[int]) -> None:
+    sql = "SELECT id FROM {py_refusals} WHERE workflow_id IN (??) AND until_at IS NULL"
+    delete_rows(tx, "py_refusals", tx.column(sql, run_ids))
 
 
 def past(tx: Tx, now: datetime) -> list[int]:

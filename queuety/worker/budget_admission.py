@@ -2,7 +2,7 @@
 
 A job that waits for calls in flight is not written to, and is excluded from the search until it fits. One that needs
 a higher limit is postponed, so that no worker has to read past it. One that fails its run is claimed once the run's
-other calls have ended, and fails without its handler being called.
+other calls have ended, and fails without its handler being called. `confirm_failure` has the last word on that.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,6 @@ class BudgetAdmission:
         """How many jobs, in all."""
         self._waiting: dict[Exclusion, _Request] = {}
         self._admitted: list[tuple[list[Attempt], _Request]] = []
-        self._failing: dict[Attempt, Shortfall] = {}
 
     @property
     def exclusions(self) -> list[Exclusion]:
@@ -56,7 +55,7 @@ class BudgetAdmission:
 
     def admit(self, unit: Unit, attempts: list[Attempt]) -> list[Attempt]:
         """Those that may be claimed. Room is held for them until `confirm`."""
-        self._admitted, self._failing = [], {}
+        self._admitted = []
         groups = [(list(alike), terms) for terms, alike in groupby(attempts, _terms)]
         limited = {group[0]: _accounts(group[0]) for group, terms in groups if terms}
         if not limited:
@@ -80,7 +79,7 @@ class BudgetAdmission:
 
     def confirm(self, unit: Unit, claimed: Sequence[Attempt]) -> None:
         """Make reservations for the admitted jobs that were claimed, and free the room of the others."""
-        if not self._admitted and not self._failing:
+        if not self._admitted:
             return
         taken = set(claimed)
         for group, (wanted, need, is_kept) in self._admitted:
@@ -91,9 +90,7 @@ class BudgetAdmission:
                 attempt.meters.append(meter)
                 if wanted[0].kind is not AccountKind.COST:
                     attempt.meter = meter
-        failing = [(each, lack) for each, lack in self._failing.items() if lack.account.kind is not AccountKind.COST]
-        unit.accounts.refusals += [_refusal(each, lack) for each, lack in failing if each in taken]
-        self._admitted, self._failing = [], {}
+        self._admitted = []
 
     def _admit(
         self, unit: Unit, group: list[Attempt], cost: Sequence[Account], own: Sequence[Account], behind: set[Exclusion]
@@ -131,8 +128,22 @@ class BudgetAdmission:
         self._waiting[line] = request
         if any(_exclusion(others[0]) == line for others, _ in self._admitted) or _must_wait(unit, lack, line):
             return []
-        self._failing[attempt], attempt.refusal = lack, accounts.error(*lack[1:])
+        attempt.shortfall, attempt.refusal = lack, accounts.error(*lack[1:])
         return group
+
+
+def confirm_failure(unit: Unit, attempt: Attempt, lack: Shortfall) -> bool:
+    """In the commit that would fail the run: since the claim, a cheaper call may have started or the cap risen."""
+    if store.jobs.lock_open(unit.tx, attempt.job.workflow_id or 0).count("processing") > 1:
+        return False
+    if lack.account.kind is AccountKind.COST:
+        return True
+    unit.accounts.lock([lack.account])
+    now = accounts.shortfall(unit.accounts.current([lack.account]), lack.need)
+    if now is None or now.action is not OnShortfall.FAIL:
+        return False
+    unit.accounts.refusals.append(_refusal(attempt, now))
+    return True
 
 
 def _must_wait(unit: Unit, lack: Shortfall, line: Exclusion) -> bool:

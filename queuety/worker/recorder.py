@@ -11,6 +11,7 @@ from ..runtime import leases, spending
 from ..runtime.core import Unit
 from ..values.errors import DatabaseUnavailable
 from . import kinds
+from .budget_admission import confirm_failure
 from .runners import Completions
 
 log = logging.getLogger("queuety")
@@ -75,6 +76,8 @@ def _record_one(unit: Unit, attempt: Attempt, result: Result) -> Verdict:
     if result.failure and isinstance(result.failure.error, DatabaseUnavailable):
         attempt.hand_back(unit.ctx, delay=_OUTAGE_DELAY)
         return Verdict(Outcome.HANDED_BACK, result.failure)
+    if attempt.shortfall and not confirm_failure(unit, attempt, attempt.shortfall):
+        return attempt.hand_back(unit.ctx)
     if attempt.mistakes:
         mistakes.keep(unit.runs.lock(attempt.job.workflow_id), attempt.mistakes)
     verdict = kinds.of(attempt).record(unit, attempt, result)

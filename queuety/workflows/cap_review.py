@@ -14,6 +14,7 @@ from ..values.errors import BudgetExceeded
 from ..values.options import JobOptions
 from ..values.spending import COST_UNITS
 from .enqueue import resolve
+from .facts import Facts
 from .rules import rules_for
 
 log = logging.getLogger("queuety")
@@ -56,11 +57,11 @@ def note_uncounted(ctx: Context, run: Run, what: str) -> None:
         ctx.on_commit.append(partial(ctx.registry.warned.warn, message, f"Workflow #{run.id}"))
 
 
-def raise_limits(ctx: Context, run: Run, raised: Mapping[str, int]) -> None:
+def raise_limits(ctx: Context, run: Run, facts: Facts, raised: Mapping[str, int]) -> None:
     """For a retry. Refuses if the limit that has failed the run must do so again, and warns if it may."""
     if raised:
         run.state.raise_limits(raised)
-    certain = _bound_to_break(ctx, run)
+    certain = _bound_to_break(ctx, run, facts)
     if (error := certain or budget.exceeded(run.state)) is None:
         return
     if certain or error.budget in raised or _must_break_again(ctx, run, error.budget):
@@ -79,9 +80,9 @@ def warn_of_retry(ctx: Context, run: Run, message: str) -> None:
     ctx.on_commit.append(partial(log.warning, "Workflow #%d: %s", run.id, message))
 
 
-def _bound_to_break(ctx: Context, run: Run) -> BudgetExceeded | None:
+def _bound_to_break(ctx: Context, run: Run, facts: Facts) -> BudgetExceeded | None:
     """A limit that would stop the step after its handlers have been paid for, whatever has failed the run."""
-    step, used = rules_for(run.step).unfinished(run), run.state.counters
+    step, used = rules_for(run.step).unfinished(run, facts), run.state.counters
     if run.is_durable or isinstance(step, FlowCall) or not _calls(step):
         return None
     least = {"max_transitions": used.transitions + 1}

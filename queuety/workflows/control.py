@@ -11,6 +11,7 @@ from ..values.errors import InvalidState
 from ..values.rows import Log
 from ..values.statuses import WorkflowStatus
 from . import cap_review, ending, hooks
+from .facts import NO_FACTS, Facts
 
 
 def pause(ctx: Context, run: Run) -> bool:
@@ -41,7 +42,9 @@ def cancel(ctx: Context, run: Run, reason: str | None, needing_hooks: Sequence[R
     ending.cancel(ctx, run, reason)
 
 
-def retry(ctx: Context, run: Run, above: Sequence[Run], below: Sequence[Run], raised: Mapping[str, int]) -> Run | None:
+def retry(
+    ctx: Context, run: Run, facts: Facts, above: Sequence[Run], below: Sequence[Run], raised: Mapping[str, int]
+) -> Run | None:
     """Revive a failed run, and return the one whose step must run again, if any.
 
     A parent and the child that failed it go on together. `above` are the failed runs that wait for this one, and
@@ -51,14 +54,14 @@ def retry(ctx: Context, run: Run, above: Sequence[Run], below: Sequence[Run], ra
     only_limits = bool(raised) and run.status is WorkflowStatus.WAITING_FOR_SIGNAL and not run.problem
     if not only_limits and (obstacle := obstacle_to_retry(run)):
         raise run.refusal(obstacle)
-    cap_review.raise_limits(ctx, run, raised)
+    cap_review.raise_limits(ctx, run, facts, raised)
     if only_limits:
         return None
     lines = (above, [run, *below])
     revived = [each for line in lines for each in takewhile(lambda one: not obstacle_to_retry(one), line)]
     for each in revived:
         if each is not run:
-            cap_review.raise_limits(ctx, each, {})
+            cap_review.raise_limits(ctx, each, NO_FACTS, {})
         each.set(status=WorkflowStatus.RUNNING, failed_at=None, error_message=None)
         visits.set_wait(each.state, None)
         for note in ("exceeded", "expired", "ended_by", "hooks_done"):

@@ -46,7 +46,7 @@ def cancel_as_child(ctx: Context, child: Run) -> None:
 
 
 def _stop(ctx: Context, run: Run, cause: hooks.Cause) -> None:
-    rules_for(run.step).stopped(run)
+    rules_for(run.step).stopped(run, cause)
     ctx.changes.writes.append(CancelChildren(run.id))
     hooks.schedule(ctx, run, cause)
     ctx.changes.ended_runs.append(run)

@@ -12,6 +12,7 @@ from ..values.definitions import Step
 from ..values.failure import Failure
 from ..values.options import JobOptions
 from .facts import NO_READS, Facts, Reads
+from .hooks import Cause
 from .step_job import StepJob
 
 S = TypeVar("S", bound=Step)
@@ -65,7 +66,7 @@ class StepRules(Generic[S]):
         """Start again after the run failed here, keeping the work that succeeded."""
         self.enqueue(ctx, run)
 
-    def unfinished(self, run: Run) -> S:
+    def unfinished(self, run: Run, facts: Facts) -> S:
         """The step without the handlers that a retry need not call again."""
         return self.step
 
@@ -92,7 +93,7 @@ class StepRules(Generic[S]):
     def child_ended(self, ctx: Context, run: Run, facts: Facts, ended: Run) -> None:
         """A run whose parent is this one has ended in this transaction."""
 
-    def stopped(self, run: Run) -> None:
+    def stopped(self, run: Run, cause: Cause) -> None:
         """The run has just failed or been cancelled at this step."""
 
     # For people.

@@ -1,14 +1,5 @@
 import pytest
 
-from queuety.testing import Sandbox
-from queuety.values import clock
-
-
-@pytest.fixture
-def sandbox(app):
-    with clock.restored():
-        yield Sandbox(app)
-
 
 @pytest.fixture
 def made():

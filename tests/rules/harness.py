@@ -20,7 +20,7 @@ from queuety.values.rows import ItemMarks, WorkflowRow
 from queuety.values.settings import Settings
 from queuety.workflows import control, start
 from queuety.workflows.attempt import StepAttempt
-from queuety.workflows.facts import Facts
+from queuety.workflows.facts import NO_FACTS, Facts
 from queuety.workflows.rules import rules_for
 
 NOW = datetime(2030, 1, 31, 12)
@@ -110,10 +110,10 @@ class Harness:
         while self.jobs:
             self.work()
 
-    def retry(self, **raised):
+    def retry(self, facts=NO_FACTS, **raised):
         def rule(ctx):
-            if run := control.retry(ctx, self.run, [], [], raised):
-                self.rules.retry(ctx, run, Facts())
+            if run := control.retry(ctx, self.run, facts, [], [], raised):
+                self.rules.retry(ctx, run, facts)
 
         self.apply(rule)
 

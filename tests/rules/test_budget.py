@@ -3,9 +3,12 @@
 import pytest
 
 from queuety import BudgetExceeded, InvalidState
+from queuety.compat.state import Counters
 from queuety.engine import budget
 from queuety.values.definitions import ITEM_MODES, Delay, ForEach, Parallel, Single, StartWorkflows
 from queuety.values.options import JobOptions
+from queuety.workflows import ending
+from queuety.workflows.facts import Facts
 from tests.rules.harness import BIG, step, workflow
 
 
@@ -144,3 +147,22 @@ def test_raising_a_limit_repeats_no_item_that_failed_by_itself(rules, mode, limi
     rules.work_all()
     assert [each["item"] for each in rules.state["out"]["results"]] == [2, 3]
     assert [each["error_message"] for each in rules.state["out"]["failures"]] == ["no such page"]
+
+
+def test_a_retry_after_the_deadline_repeats_no_item_that_failed_by_itself(rules):
+    rules.start(each(mode="settled"), state={"xs": [1, 2]})
+    rules.work()
+    rules.work(ValueError("no such page"))
+    rules.apply(ending.miss_deadline, rules.run)
+    rules.retry()
+    rules.work_all()
+    assert (rules.state["out"]["failed"], rules.calls) == (1, ["item", "item"])
+
+
+def test_a_branch_that_php_has_finished_needs_no_more_room_at_a_retry(rules):
+    rules.start(Parallel(branches=(step("a"), step("b"))), limits={"max_cost_units": 2})
+    by_php = rules.jobs.pop(0)
+    rules.run.state.set_counters(Counters(0, 1, 0))
+    rules.work(ValueError("down"))
+    rules.retry(Facts(completed_jobs=[by_php]))
+    assert [job.handler for job in rules.jobs] == ["b"]

@@ -11,6 +11,7 @@ from queuety.values.definitions import Hook, SignalWait, Single
 from queuety.values.failure import Failure
 from queuety.values.rows import WorkflowRow
 from queuety.workflows import control, ending, hooks
+from queuety.workflows.facts import Facts
 from tests.rules.harness import NOW, workflow
 
 HOOKS = ("undo a", "undo b", "cancelled", "late")
@@ -139,14 +140,14 @@ def relative(run_id, status="failed"):
 
 def test_a_retry_revives_the_failed_relatives_and_runs_the_lowest_again(rules):
     run, above, below = relative(3), [relative(2), relative(1)], [relative(4), relative(5)]
-    assert control.retry(rules.ctx, run, above, below, {}) is below[-1]
+    assert control.retry(rules.ctx, run, Facts(), above, below, {}) is below[-1]
     assert {each.status for each in (run, *above, *below)} == {"running"}
 
 
 def test_a_retry_stops_at_a_relative_that_cannot_go_on(rules):
     run, above, below = relative(3), [relative(2, "cancelled"), relative(1)], [relative(4), relative(5)]
     compensations.set_done(below[0].state, "failure")
-    assert control.retry(rules.ctx, run, above, below, {}) is run
+    assert control.retry(rules.ctx, run, Facts(), above, below, {}) is run
     assert [each.status for each in (*above, *below)] == ["cancelled", "failed", "failed", "failed"]
 
 

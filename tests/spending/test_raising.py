@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from freezegun import freeze_time
 
 from queuety import DoNotRetry, InvalidState, current
 from tests.spending.conftest import usd
@@ -24,6 +23,33 @@ def test_a_cap_fails_its_run_only_after_calls_that_hold_no_reservation_have_ende
     assert (run.status, run.state) == ("failed", {"slow": True})
     assert shop.again(run, max_spend={"usd": 2}).status == "completed"
     assert [name for _, name, _ in shop.paid] == ["slow", "dear"]
+
+
+def test_a_cheap_branch_that_starts_beside_the_one_that_fails_the_run_is_paid_for_once(app, shop):
+    def branch(number, amount):
+        def pay(state):
+            shop.pay({"price": amount}, number)
+            time.sleep(0.05)
+
+        return app.step(name=f"branch{number}", reserve={"usd": amount})(pay)
+
+    branches = [branch(*each) for each in enumerate([1, 1, 100, 1, 1])]
+    run = shop.run(app.workflow("w").max_spend(usd=10).parallel(branches), threads=2)
+    assert (run.status, shop.again(run, max_spend={"usd": 104}).status) == ("failed", "completed")
+    assert sorted(number for _, number, _ in shop.paid) == [0, 1, 2, 3, 4]
+
+
+def test_a_cap_that_is_raised_just_after_the_claim_that_would_fail_the_run_lets_it_go_on(app, shop):
+    run_id = app.workflow("w").max_spend(usd="0.10").then(shop.step).then(shop.step).dispatch()
+    outcomes = []
+
+    def on_result(report):
+        outcomes.append(report.outcome)
+        if len(outcomes) == 1:
+            app.workflows.retry(run_id, max_spend={"usd": 1})
+
+    app.worker(on_result=on_result).flush()
+    assert (app.workflow_status(run_id).status, outcomes) == ("completed", ["completed", "handed back", "completed"])
 
 
 @pytest.mark.parametrize("count", [6, 120])
@@ -109,18 +135,26 @@ def test_a_subflow_that_its_caller_has_replaced_cannot_be_retried(app, paying):
 
 
 @sqlite
-@pytest.mark.parametrize(
-    ("on_exhausted", "node", "settings"),
-    [("fail", {}, {"maxRuntimeDurationMs": 60_000}), ("ask", {"timeoutMs": 60_000}, {})],
-)
-def test_a_caller_whose_time_ran_out_while_a_cap_held_its_subflow_goes_on(
-    app, shop, paying, on_exhausted, node, settings
-):
-    with freeze_time("2030-01-01 10:00", tick=True) as clock:
-        run_id = app.flows.start(
-            calling(paying(), node, **settings), max_spend={"usd": "0.20"}, on_exhausted=on_exhausted
-        )
-        app.flush()
-        clock.move_to("2030-01-01 11:00")
-        run = shop.again(flushed(app, run_id), max_spend={"usd": "0.30"})
+def test_a_callers_own_time_limit_is_no_reason_to_refuse_the_retry_of_its_open_visit(app, shop, paying, sandbox):
+    run_id = app.flows.start(calling(paying(), maxRuntimeDurationMs=60_000), max_spend={"usd": "0.20"})
+    sandbox.run_for(3600)
+    run = shop.again(app.workflow_status(run_id), max_spend={"usd": "0.30"})
     assert (run.status, usd(run), len(shop.paid)) == ("completed", (0.3, 0.3, 0), 3)
+
+
+@sqlite
+@pytest.mark.parametrize("asking", [55, 600])
+@pytest.mark.parametrize(("rest", "status"), [(20, "completed"), (3000, "failed")])
+def test_a_subflows_timeout_starts_again_when_the_cap_that_asked_is_raised(
+    app, shop, paying, sandbox, asking, rest, status
+):
+    flow = paying()
+    flow["nodes"][-1]["next"] = ["rest"]
+    flow["nodes"].append({"id": "rest", "type": "sleep", "params": {"seconds": rest}})
+    run_id = app.flows.start(calling(flow, {"timeoutMs": 60_000}), max_spend={"usd": "0.20"}, on_exhausted="ask")
+    sandbox.run_for(asking)
+    app.workflows.retry(run_id, max_spend={"usd": "0.30"})
+    sandbox.run_for(10)
+    assert not app.workflow_status(run_id).spending.is_asking
+    sandbox.run_for(120)
+    assert (app.workflow_status(run_id).status, len(shop.paid)) == (status, 3)

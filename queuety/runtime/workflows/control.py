@@ -1,16 +1,17 @@
 """An operator's changes to a run: pause, resume, cancel, retry, rewind and fork."""
 
 from collections.abc import Mapping
-from itertools import chain
 
 from ... import store
 from ...compat.events import recorded_state
 from ...engine.changes import AddAction
 from ...engine.run import Run
 from ...values.amounts import Amounts
+from ...values.definitions import Parallel
 from ...values.errors import InvalidState
 from ...values.statuses import WorkflowStatus
 from ...workflows import cap_review, control, ending, gates, partition, time_travel
+from ...workflows.facts import NO_FACTS, Facts
 from ...workflows.hooks import HOOKS
 from ...workflows.rules import rules_for
 from ...workflows.steps.signal_wait import ignore_late
@@ -67,32 +68,44 @@ def retry(
     False if the run itself only gets the higher limits.
     """
     above, below = _failed_relatives(unit, workflow_id)
-    others = {each: _failed_relatives(unit, each)[1] for each in raising.failed_by_cap(unit, workflow_id)}
-    unit.runs.lock_all(chain(above, [workflow_id], below, others, *others.values()))
+    unit.runs.lock_all([*above, workflow_id, *below])
     run = unit.runs.require(workflow_id)
     is_active = not run.status.finished
     is_revived = not (max_spend and control.obstacle_to_retry(run)) or (bool(raised) and not is_active)
     raising.raise_cap(unit, run, max_spend or {}, [workflow_id, *below], is_revived=is_revived)
     unit.changes.writes.append(_action(unit, run, "retried", by))
-    for other in filter(None, map(unit.runs.lock, sorted(others, reverse=True))):
-        try:
-            _revive(unit, other, [], others[other.id], {})
-        except InvalidState as error:  # Not a refusal: that run's own retry needs the higher cap first.
-            cap_review.warn_of_retry(unit.ctx, run, f"A run below it stays as it is. {error}")
+    # Only now, under the lock of its account, can the cap fail no more of them.
+    for other in filter(None, map(unit.runs.lock, sorted(raising.failed_by_cap(unit, run.id), reverse=True))):
+        _revive_stopped(unit, other, run)
     if is_revived:
         _revive(unit, run, above, below, raised)
     elif is_active and not run.problem:
-        cap_review.raise_limits(unit.ctx, run, raised)
+        cap_review.raise_limits(unit.ctx, run, _finished_branches(unit, run), raised)
     return is_revived
+
+
+def _revive_stopped(unit: Unit, run: Run, capped: Run) -> None:
+    """A run that cannot go on is no reason to refuse, since its own retry needs the higher cap first."""
+    below = _failed_relatives(unit, run.id)[1]
+    try:
+        _revive(unit, run, [], below, {})
+    except InvalidState as error:
+        store.refusals.forget_failures(unit.tx, [run.id, *below])
+        cap_review.warn_of_retry(unit.ctx, capped, f"A run below it stays as it is. {error}")
 
 
 def _revive(unit: Unit, run: Run, above: list[int], below: list[int], raised: Mapping[str, int]) -> None:
     parents, children = ([each for each in map(unit.runs.lock, ids) if each] for ids in (above, below))
     for each in (*parents, run, *children):
         ignore_late(each, signal_facts.late(unit.runs, each))
-    if lowest := control.retry(unit.ctx, run, parents, children, raised):
+    if lowest := control.retry(unit.ctx, run, _finished_branches(unit, run), parents, children, raised):
+        store.refusals.forget_failures(unit.tx, [*above, run.id, *below])
         _renew_deadlines(unit, [*parents, run, *children])
         rules_for(lowest.step).retry(unit.ctx, lowest, facts.read(unit.runs, lowest))
+
+
+def _finished_branches(unit: Unit, run: Run) -> Facts:
+    return facts.read(unit.runs, run) if isinstance(run.step, Parallel) else NO_FACTS
 
 
 def rewind(unit: Unit, workflow_id: int, to_step: int, by: str | None = None) -> None:

@@ -20,6 +20,7 @@ from ...values.options import JobOptions
 from .. import ending
 from ..enqueue import add_jobs, resolve
 from ..facts import NO_READS, Facts, Reads
+from ..hooks import Cause
 from ..step_job import StepJob
 from .control import ControlRules
 from .for_each_end import STOPPED_BY_LIMIT, ForEachEnd, join_of
@@ -165,6 +166,10 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
         if self.step.mode == "settled" and join.is_met:
             ForEachEnd(ctx, run, Facts(), self.step, items, job).leave_to_placeholder()
         return False
+
+    def stopped(self, run: Run, cause: Cause) -> None:
+        if cause == "deadline":
+            run.state.set_note(STOPPED_BY_LIMIT, [])
 
     def _items_of_this_pass(self, ctx: Context, run: Run) -> Items:
         listed, items = self.list_at(ctx, run, self.step.items_key), run.items(self.step.index)

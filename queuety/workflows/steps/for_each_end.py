@@ -29,7 +29,7 @@ from ..step_job import StepJob
 log = logging.getLogger("queuety")
 
 STOPPED_BY_LIMIT = "stopped_items"
-"""A note: a limit or a cap has failed the run at this step. It lists the indexes of the items that it stopped."""
+"""A note: a limit, a cap or the deadline has failed the run here. It lists the indexes of the items that it failed."""
 
 Output = dict[str, Any] | Failure
 """The step's output, or why there is none."""

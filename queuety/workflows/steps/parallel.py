@@ -57,8 +57,8 @@ class ParallelRules(StepRules[Parallel], of=Parallel):
         # With none left, the transition itself was refused. Only a job can make it, so one branch runs again.
         self._add(ctx, run, self._remaining(self._done(run, facts)) or self.step.branches[-1:])
 
-    def unfinished(self, run: Run) -> Parallel:
-        return replace(self.step, branches=tuple(self._remaining(run.state.map_note("branches"))))
+    def unfinished(self, run: Run, facts: Facts) -> Parallel:
+        return replace(self.step, branches=tuple(self._remaining(self._done(run, facts))))
 
     def prepare(self, ctx: Context, run: Run, job: StepJob) -> None:
         job.opening = Opening.of_definition(job.state_text, self.step)
