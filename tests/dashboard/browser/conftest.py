@@ -34,7 +34,9 @@ def host():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         serving = SimpleNamespace(port=listener.getsockname()[1], site=None)
-        server = uvicorn.Server(uvicorn.Config(site, log_config=None, access_log=False, lifespan="off"))
+        # Playwright's own requests fail if the server closes an idle connection just as they reuse it.
+        config = uvicorn.Config(site, log_config=None, access_log=False, lifespan="off", timeout_keep_alive=3600)
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
         yield serving
