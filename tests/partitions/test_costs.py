@@ -45,7 +45,10 @@ def rows_for_calls(app, url, backlog, options, *, group="concurrency_group", eac
         if len(counts) == 2:
             worker.stop()
 
-    multiply(url, app.job(name=f"work{backlog}", **options)(work).dispatch(), backlog, group)
+    job_id = app.job(name=f"work{backlog}", **options)(work).dispatch()
+    # Jobs that came due within the last second start one sweep at the next, which may or may not fall among the calls.
+    execute(url, "UPDATE wp_queuety_jobs SET available_at = available_at - INTERVAL 1 MINUTE")
+    multiply(url, job_id, backlog, group)
     worker = app.worker(threads=2, batch=1)
     worker.flush()
     return counts[1] - counts[0]
