@@ -1,23 +1,16 @@
-"""Finds where a run's caps and limits will not do what its user expects: at dispatch, as it goes, and at a retry."""
+"""Finds where a run's caps and limits will not do what its user expects: at dispatch, and as it goes."""
 
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import partial
 
-from ..engine import budget, caps, mistakes
+from ..engine import caps, mistakes
 from ..engine.changes import Context
 from ..engine.run import Run
 from ..jobs.dispatch import is_for_php, php_cannot_reserve
-from ..values.definitions import ChildStep, Delay, FlowCall, ForEach, Parallel, RunWorkflow, Single, Step, Workflow
-from ..values.errors import BudgetExceeded
+from ..values.definitions import ChildStep, Parallel, RunWorkflow, Step, Workflow
 from ..values.options import JobOptions
 from ..values.spending import COST_UNITS
-from .enqueue import resolve
-from .facts import Facts
-from .rules import rules_for
-
-log = logging.getLogger("queuety")
 
 
 def budget_names(ctx: Context, workflow: Workflow) -> Iterator[str]:
@@ -26,7 +19,7 @@ def budget_names(ctx: Context, workflow: Workflow) -> Iterator[str]:
     for step in workflow.steps:
         if isinstance(step, ChildStep):
             yield from budget_names(ctx, step.workflow)
-        for handler, options in _calls(step):
+        for handler, options in calls_of(step):
             if name := options.charge_to or ((known := ctx.registry.get(handler)) and known.options.charge_to):
                 yield name
 
@@ -39,7 +32,7 @@ def warnings(ctx: Context, workflow: Workflow, queue: str = "default", *, is_cap
         if isinstance(step, ChildStep):
             inherited = defaults.queue if isinstance(step, RunWorkflow) else None
             yield from warnings(ctx, step.workflow, inherited or "default", is_capped=is_capped)
-        for handler, options in _calls(step):
+        for handler, options in calls_of(step):
             if (is_capped or options.charge_to) and is_for_php(ctx, handler, options.over(defaults).queue):
                 yield php_cannot_reserve(handler)
         for hook in filter(None, map(ctx.registry.get, step.hooks())):
@@ -57,63 +50,7 @@ def note_uncounted(ctx: Context, run: Run, what: str) -> None:
         ctx.on_commit.append(partial(ctx.registry.warned.warn, message, f"Workflow #{run.id}"))
 
 
-def raise_limits(ctx: Context, run: Run, facts: Facts, raised: Mapping[str, int]) -> None:
-    """For a retry. Refuses if the limit that has failed the run must do so again, and warns if it may."""
-    if raised:
-        run.state.raise_limits(raised)
-    certain = _bound_to_break(ctx, run, facts)
-    if (error := certain or budget.exceeded(run.state)) is None:
-        return
-    if certain or error.budget in raised or _must_break_again(ctx, run, error.budget):
-        raise run.refusal(f"It could not go on: {error.budget} must be at least {error.value}.")
-    message = (
-        f"It was retried with {error.budget} still at {error.limit}, and step {run.step.label} had needed "
-        f"{error.value}. Unless it now needs less it will fail again, and the handlers that it calls are paid for "
-        f"again. A retry can raise {error.budget}."
-    )
-    warn_of_retry(ctx, run, message)
-
-
-def warn_of_retry(ctx: Context, run: Run, message: str) -> None:
-    """Never an error, even under `strict`, since the retry may well help."""
-    mistakes.keep(run, [message])
-    ctx.on_commit.append(partial(log.warning, "Workflow #%d: %s", run.id, message))
-
-
-def _bound_to_break(ctx: Context, run: Run, facts: Facts) -> BudgetExceeded | None:
-    """A limit that would stop the step after its handlers have been paid for, whatever has failed the run."""
-    step, used = rules_for(run.step).unfinished(run, facts), run.state.counters
-    if run.is_durable or isinstance(step, FlowCall) or not _calls(step):
-        return None
-    least = {"max_transitions": used.transitions + 1}
-    if isinstance(step, (Single, Parallel)):
-        least["max_cost_units"] = used.cost_units + sum(_costs(ctx, run, step))
-    limits = run.workflow.limits
-    return next((BudgetExceeded(name, limits[name], n) for name, n in least.items() if n > limits.get(name, n)), None)
-
-
-def _must_break_again(ctx: Context, run: Run, name: str) -> bool:
-    """Whether nothing that the user's code now returns could keep the step within this limit."""
-    step, limit = run.step, run.workflow.limits[name]
-    if run.is_durable:
-        return False
-    if name == "max_cost_units":
-        return run.state.counters.cost_units + min(_costs(ctx, run, step), default=0) > limit
-    if name == "max_transitions":
-        return True
-    if not isinstance(step, ForEach):
-        return isinstance(step, (ChildStep, FlowCall, Delay))
-    if name == "max_for_each_items" and len(run.state.list_at(step.items_key)) > limit:
-        return True
-    return not step.reducer  # Its results and failures are kept.
-
-
-def _costs(ctx: Context, run: Run, step: Step) -> list[int]:
-    declared = (resolve(ctx, handler, options, run.defaults).cost_units for handler, options in _calls(step))
-    return [1 if cost is None else cost for cost in declared]
-
-
-def _calls(step: Step) -> list[tuple[str, JobOptions]]:
+def calls_of(step: Step) -> list[tuple[str, JobOptions]]:
     if isinstance(step, Parallel):
         return [(branch.handler, branch.options) for branch in step.branches]
     return [] if isinstance(step, ChildStep) else [(handler, step.options) for handler in step.handlers()]

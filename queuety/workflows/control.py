@@ -10,7 +10,7 @@ from ..engine.run import Run
 from ..values.errors import InvalidState
 from ..values.rows import Log
 from ..values.statuses import WorkflowStatus
-from . import cap_review, ending, hooks
+from . import ending, hooks, raised_limits
 from .facts import NO_FACTS, Facts
 
 
@@ -54,14 +54,14 @@ def retry(
     only_limits = bool(raised) and run.status is WorkflowStatus.WAITING_FOR_SIGNAL and not run.problem
     if not only_limits and (obstacle := obstacle_to_retry(run)):
         raise run.refusal(obstacle)
-    cap_review.raise_limits(ctx, run, facts, raised)
+    raised_limits.keep(ctx, run, facts, raised)
     if only_limits:
         return None
     lines = (above, [run, *below])
     revived = [each for line in lines for each in takewhile(lambda one: not obstacle_to_retry(one), line)]
     for each in revived:
         if each is not run:
-            cap_review.raise_limits(ctx, each, NO_FACTS, {})
+            raised_limits.keep(ctx, each, NO_FACTS, {})
         each.set(status=WorkflowStatus.RUNNING, failed_at=None, error_message=None)
         visits.set_wait(each.state, None)
         for note in ("exceeded", "expired", "ended_by", "hooks_done"):

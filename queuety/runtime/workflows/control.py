@@ -10,7 +10,7 @@ from ...values.amounts import Amounts
 from ...values.definitions import Parallel
 from ...values.errors import InvalidState
 from ...values.statuses import WorkflowStatus
-from ...workflows import cap_review, control, ending, gates, partition, time_travel
+from ...workflows import control, ending, gates, partition, raised_limits, time_travel
 from ...workflows.facts import NO_FACTS, Facts
 from ...workflows.hooks import HOOKS
 from ...workflows.rules import rules_for
@@ -80,7 +80,7 @@ def retry(
     if is_revived:
         _revive(unit, run, above, below, raised)
     elif is_active and not run.problem:
-        cap_review.raise_limits(unit.ctx, run, _finished_branches(unit, run), raised)
+        raised_limits.keep(unit.ctx, run, _finished_branches(unit, run), raised)
     return is_revived
 
 
@@ -91,7 +91,7 @@ def _revive_stopped(unit: Unit, run: Run, capped: Run) -> None:
         _revive(unit, run, [], below, {})
     except InvalidState as error:
         store.refusals.forget_failures(unit.tx, [run.id, *below])
-        cap_review.warn_of_retry(unit.ctx, capped, f"A run below it stays as it is. {error}")
+        raised_limits.warn(unit.ctx, capped, f"A run below it stays as it is. {error}")
 
 
 def _revive(unit: Unit, run: Run, above: list[int], below: list[int], raised: Mapping[str, int]) -> None:
