@@ -91,8 +91,8 @@ class DurableRules(StepRules[Durable], of=Durable):
             return True
         if not isinstance(job.step, DurableCall):
             # Nor may its parent catch a mismatch, since the run is to go on after a fix.
-            turns.update(run, over_cap=isinstance(failure.error, JournalMismatch) or None)
-            turns.update(run, error_class=failure.error_class)
+            is_mismatch = isinstance(failure.error, JournalMismatch)
+            turns.update(run, over_cap=is_mismatch or None, error_class=failure.error_class)
             return True
         if turns.is_current(run, job):
             calls.give_up(ctx, job, failure)

@@ -7,7 +7,6 @@ from ... import store
 from ...engine.run import Run
 from ...flows import raised_limits, rows, runs
 from ...flows.position import OpenVisit, Position
-from ...flows.results import Visit
 from ...values import clock
 from ...values.amounts import Amounts
 from ...values.errors import InvalidState
@@ -15,7 +14,7 @@ from ...values.limits import error_text
 from ...values.statuses import WorkflowStatus
 from ..core import Unit
 from ..workflows import control
-from .stored import flow_of, subflow_result
+from .stored import flow_of, subflow_result, visit_of
 
 
 def retry(unit: Unit, run_id: int, given: Mapping[str, int], by: str | None, max_spend: Amounts) -> None:
@@ -29,7 +28,7 @@ def retry(unit: Unit, run_id: int, given: Mapping[str, int], by: str | None, max
     if flow is None or row is None:
         raise InvalidState(runs.IS_A_COPY)
     position = rows.position_from(row)
-    last = _visit(unit, run, position.visits)
+    last = visit_of(unit.tx, run.id, position.visits)
     raised_limits.keep(run, flow, position, last, clock.unix(clock.precise()), given)
 
 
@@ -53,10 +52,10 @@ def _have_callers_wait(unit: Unit, run: Run) -> None:
 
 def _before_last_visit(unit: Unit, run: Run, position: Position, child_id: int) -> Position | None:
     """Where the run stood while it waited for this subflow, if it is that one's end that has failed it."""
-    last, end = _visit(unit, run, position.visits), subflow_result(unit.tx, child_id)
+    last, end = visit_of(unit.tx, run.id, position.visits), subflow_result(unit.tx, child_id)
     if position.open_visit or last is None or last.queued or end is None or last.error != error_text(end.error or ""):
         return None
-    queuer = _visit(unit, run, position.queuer)
+    queuer = visit_of(unit.tx, run.id, position.queuer)
     open_visit = OpenVisit(
         node=last.node,
         iteration=last.iteration,
@@ -66,7 +65,3 @@ def _before_last_visit(unit: Unit, run: Run, position: Position, child_id: int) 
         child=child_id,
     )
     return replace(position, visits=position.visits - 1, open_visit=open_visit)
-
-
-def _visit(unit: Unit, run: Run, number: int) -> Visit | None:
-    return next(map(rows.visit_from, store.flows.visits(unit.tx, run.id, number, number)), None)

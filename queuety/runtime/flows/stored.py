@@ -87,9 +87,12 @@ class StoredRun:
             self._queued[visit.number] = Queued(visit.queued, visit.edge is None)
 
     def _visit(self, number: int | None) -> Visit | None:
-        if not number:
-            return None
-        return visit_from(self._read(lambda tx: store.flows.visits(tx, self.id, number, number))[0])
+        return self._read(lambda tx: visit_of(tx, self.id, number)) if number else None
+
+
+def visit_of(tx: Tx, run_id: int, number: int) -> Visit | None:
+    """None for 0, which comes before the first."""
+    return visit_from(store.flows.visits(tx, run_id, number, number)[0]) if number else None
 
 
 def subflow_result(tx: Tx, child_id: int) -> WorkResult | None:

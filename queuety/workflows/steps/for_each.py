@@ -23,7 +23,7 @@ from ..facts import NO_READS, Facts, Reads
 from ..hooks import Cause
 from ..step_job import StepJob
 from .control import ControlRules
-from .for_each_end import STOPPED_BY_LIMIT, ForEachEnd, join_of
+from .for_each_end import STOPPED_ITEMS, ForEachEnd, join_of
 from .shared_state import SharedState
 
 LARGE_ITEMS = 100
@@ -56,7 +56,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
 
     def forget(self, run: Run) -> None:
         run.drop_items(self.step.index)
-        run.state.set_note(STOPPED_BY_LIMIT, None)
+        run.state.set_note(STOPPED_ITEMS, None)
 
     def resume(self, ctx: Context, run: Run, facts: Facts) -> bool:
         # A new placeholder would find this out too, but not if PHP took it.
@@ -67,8 +67,8 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
         return True
 
     def retry(self, ctx: Context, run: Run, facts: Facts) -> None:
-        items, stopped = run.items(self.step.index), run.state.note(STOPPED_BY_LIMIT)
-        run.state.set_note(STOPPED_BY_LIMIT, None)
+        items, stopped = run.items(self.step.index), run.state.note(STOPPED_ITEMS)
+        run.state.set_note(STOPPED_ITEMS, None)
         if items and not items.is_settled:
             # The items that have failed by themselves are finished work, unless they are why the run failed.
             items.forget_failures(stopped)
@@ -156,7 +156,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
         if items and index is not None and (items.is_settled or items.has_result(index)):
             return False
         if is_limit := isinstance(failure.error, BudgetExceeded):
-            run.state.set_note(STOPPED_BY_LIMIT, [] if index is None else [index])
+            run.state.set_note(STOPPED_ITEMS, [] if index is None else [index])
         if items is None or index is None:
             return True
         items.add_failure({"index": index, "item": item, "error_message": failure.message, "job_id": job.job.id})
@@ -169,7 +169,7 @@ class ForEachRules(ControlRules[ForEach], of=ForEach):
 
     def stopped(self, run: Run, cause: Cause) -> None:
         if cause == "deadline":
-            run.state.set_note(STOPPED_BY_LIMIT, [])
+            run.state.set_note(STOPPED_ITEMS, [])
 
     def _items_of_this_pass(self, ctx: Context, run: Run) -> Items:
         listed, items = self.list_at(ctx, run, self.step.items_key), run.items(self.step.index)

@@ -28,7 +28,7 @@ from ..step_job import StepJob
 
 log = logging.getLogger("queuety")
 
-STOPPED_BY_LIMIT = "stopped_items"
+STOPPED_ITEMS = "stopped_items"
 """A note: a limit, a cap or the deadline has failed the run here. It lists the indexes of the items that it failed."""
 
 Output = dict[str, Any] | Failure
@@ -80,7 +80,7 @@ class ForEachEnd:
             self._end(result, output)
         except BudgetExceeded as error:
             budget.note_exceeded(self.run.state, error)
-            self.run.state.set_note(STOPPED_BY_LIMIT, [])
+            self.run.state.set_note(STOPPED_ITEMS, [])
             ending.fail(self.ctx, self.run, str(error), job=self.job.job)
         except InvalidState as error:
             self._postpone(str(error))
